@@ -23,6 +23,10 @@ export const ROLES: Record<Role, { admits: Role[]; cure: string }> = {
     admits: ['job', 'operator'],
     cure: 'set FLEETHEALTH_TOKEN to one from "fleethealth token create --role job --owner NAME"',
   },
+  source: {
+    admits: ['source', 'operator'],
+    cure: 'send one from "fleethealth token create --role source --owner NAME"',
+  },
   viewer: {
     admits: ['viewer', 'operator'],
     cure: 'set FLEETHEALTH_TOKEN to the "operator-token" in the server\'s data folder, or to one from "fleethealth token create --role viewer --owner NAME"',

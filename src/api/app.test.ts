@@ -28,7 +28,8 @@ async function serve(config = {}, { host = {}, path = join(scratch(), 'db') } = 
       headers,
       body: typeof body === 'string' ? body : JSON.stringify(body),
     });
-    return { status: response.status, type: response.headers.get('content-type'), body: await response.json() };
+    const type = response.headers.get('content-type');
+    return { status: response.status, type, body: type?.includes('json') ? await response.json() : undefined };
   };
   const get = async (url) => (await call('GET', url)).body;
   const post = (url, body) => call('POST', url, body);

@@ -44,13 +44,16 @@ export function createApp(
         const name = context.req.param('name') ?? '';
         const result = await route.handle({
           ...backend,
-          body,
+          body: signedBy(context.get('caller'), body),
           query,
           name,
           caller: context.get('caller'),
           hungUp: context.req.raw.signal,
         });
-        return context.json(result as object, route.status ?? 200);
+        if (result instanceof Response) return result;
+        const { status = 200, produces = 'text/plain; charset=utf-8' } = route;
+        if (typeof result === 'string') return context.body(result, status, { 'content-type': produces });
+        return context.json(result as object, status);
       },
     );
   }
@@ -67,6 +70,12 @@ export function createApp(
     return new Problem(500, "the request failed: the server's log says why").response();
   });
   return app;
+}
+
+/** Whatever a body says, the holder of an issued token acts under its owner's name. */
+function signedBy(caller: Caller | undefined, body: unknown): unknown {
+  const isSigned = typeof body === 'object' && body !== null && 'by' in body;
+  return isSigned && caller?.owner !== undefined ? { ...body, by: caller.owner } : body;
 }
 
 function queryOf({ req }: Context): Record<string, string> {

@@ -9,8 +9,9 @@ const schemaOf = (schema: z.ZodType) => {
 
 const problem = z.object({ type: z.string(), title: z.string(), status: z.int(), detail: z.string() });
 
-function operation({ path, summary, role, body, query, response = z.looseObject({}), status }: Route) {
+function operation({ path, summary, role, body, query, response = z.looseObject({}), produces, status }: Route) {
   const inQuery = Object.entries((query && schemaOf(query).properties) ?? {});
+  const content = produces ? { [produces]: {} } : { 'application/json': { schema: schemaOf(response) } };
   return {
     summary,
     security: role === 'anyone' ? [] : ROLES[role].admits.map((admitted) => ({ [admitted]: [] })),
@@ -20,7 +21,7 @@ function operation({ path, summary, role, body, query, response = z.looseObject(
     ],
     requestBody: body && { content: { 'application/json': { schema: schemaOf(body) } } },
     responses: {
-      [status ?? 200]: { description: 'Done', content: { 'application/json': { schema: schemaOf(response) } } },
+      [status ?? 200]: { description: 'Done', content },
       default: { description: 'Refused', content: { 'application/problem+json': { schema: schemaOf(problem) } } },
     },
   };

@@ -29,7 +29,10 @@ export interface Route<Body = unknown, Query = unknown> {
   body?: z.ZodType<Body>;
   query?: z.ZodType<Query>;
   response?: z.ZodType;
+  /** The media type of an answer that is not JSON. */
+  produces?: string;
   status?: 202;
+  /** A `Response` is sent as it is, a string as the type in `produces`, and anything else as JSON. */
   handle(call: Call<Body, Query>): unknown;
 }
 

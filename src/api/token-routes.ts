@@ -35,7 +35,10 @@ export const tokenRoutes = [
     role: 'operator',
     body: z.strictObject({ ...signed, role: z.enum(ISSUED_ROLES), owner: ownerName }),
     response: tokenView.extend({ token: z.string() }),
-    async handle({ server, body: { role, owner, ...signer } }) {
+    async handle({ server, caller, body: { role, owner, ...signer } }) {
+      if (role === 'operator' && caller?.owner !== undefined && caller.owner !== owner) {
+        throw new Problem(403, `${caller.owner} could then act as ${owner}: issue it with the first operator's token`);
+      }
       if (server.plane.context.ledger.facts.token.size >= LIMITS.tokens) {
         throw new Problem(409, `there are ${LIMITS.tokens} tokens already: revoke some`);
       }

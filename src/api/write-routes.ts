@@ -20,7 +20,7 @@ const postedSignal = z.strictObject({
 });
 
 export const signed = {
-  by: cutText(LIMITS.nameLength).min(1).default('operator').describe('Who acts, for the history'),
+  by: cutText(LIMITS.nameLength).min(1).default('operator').describe('Who acts. An issued token signs as its owner'),
   reason: cutText().optional(),
 };
 const onMachines = z.strictObject({ ...signed, machines: z.array(machineNames).min(1) });
@@ -61,7 +61,7 @@ export const writeRoutes = [
     method: 'post',
     path: '/v1/signals',
     summary: 'Report faults. All are on disk when it answers, or none is',
-    role: 'operator',
+    role: 'source',
     body: z.array(postedSignal).max(LIMITS.signalsPerRequest),
     response: z.object({ accepted: z.int() }),
     status: 202,

@@ -12,7 +12,10 @@ export function define(command: Command): void {
   const verb = (name: string, summary: string) => withClientOptions(command.command(name).description(summary));
   verb('create', 'issue a token, and print it this once')
     .addOption(
-      new Option('--role <role>', "job: it can only run its owner's jobs; viewer: it can only read")
+      new Option(
+        '--role <role>',
+        "operator: acts, under its owner's name; viewer: reads; source: sends signals; job: runs its owner's jobs",
+      )
         .choices(ISSUED_ROLES)
         .makeOptionMandatory(),
     )

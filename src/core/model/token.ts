@@ -1,7 +1,7 @@
 import type { Seconds } from './time.js';
 
 /** The roles of the tokens that operators issue. */
-export const ISSUED_ROLES = ['job', 'viewer'] as const;
+export const ISSUED_ROLES = ['operator', 'viewer', 'source', 'job'] as const;
 
 /** The secret itself is kept nowhere. */
 export interface IssuedToken {
