@@ -1,0 +1,13 @@
+import { Problem } from './problems.js';
+
+/** How a server answers while it does not lead. It has done nothing with the request, which may go to another. */
+export function standbyAnswer(why: string): (request: Request) => Response {
+  return (request) => {
+    if (new URL(request.url).pathname === '/healthz') return Response.json({ status: 'ok' });
+    const response = new Problem(503, why).response();
+    response.headers.set('fleethealth-standby', 'true');
+    // Behind one address, only a new connection can reach another server.
+    response.headers.set('connection', 'close');
+    return response;
+  };
+}

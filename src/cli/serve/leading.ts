@@ -1,0 +1,22 @@
+import type { Log } from '../../ports/log.js';
+import type { Journal } from '../../ports/store.js';
+import type { Server } from '../../services/server/server.js';
+import type { LiveConfig } from './live-config.js';
+
+export interface Leading {
+  server: Server;
+  journal: Journal;
+  /** `config.current` is the one in force. */
+  config: LiveConfig;
+  log: Log;
+  /** Aborts at once when this server is deposed or stops. The next time in the lead has a new signal and `Server`. */
+  signal: AbortSignal;
+}
+
+/**
+ * All that runs only while this server leads, a line each. A duty ends when `signal` aborts. If it gives a promise, the
+ * hand-over waits a moment for that; if it throws or rejects before the abort, the server stops with that error.
+ */
+export const DUTIES: ((leading: Leading) => void | Promise<void>)[] = [
+  ({ config, server, signal }) => config.feed(server, signal),
+];

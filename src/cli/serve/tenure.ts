@@ -1,0 +1,76 @@
+import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Tokens } from '../../api/access.js';
+import { createApp } from '../../api/app.js';
+import { standbyAnswer } from '../../api/standby.js';
+import type { Seconds } from '../../core/model/time.js';
+import type { Log } from '../../ports/log.js';
+import type { Journal, Store } from '../../ports/store.js';
+import { Server } from '../../services/server/server.js';
+import { VERSION } from '../version.js';
+import { DUTIES } from './leading.js';
+import type { Listener } from './listener.js';
+import type { LiveConfig } from './live-config.js';
+
+const BOOT_ID_FILE = '/proc/sys/kernel/random/boot_id';
+const DUTIES_END_WITHIN_MS = 2000;
+
+export interface Post {
+  store: Store & Journal;
+  config: LiveConfig;
+  listener: Listener;
+  tokens: Tokens;
+  log: Log;
+  stop: AbortSignal;
+  /** Called once requests are answered. */
+  onLeading: () => void;
+}
+
+/** One time in the lead: it ends when this server is deposed or stops. */
+export async function lead({ store, config, listener, tokens, log, stop, onLeading }: Post): Promise<void> {
+  const ended = new AbortController();
+  const { signal } = ended;
+  const end = () => ended.abort();
+  const host = {
+    name: hostname(),
+    bootId: existsSync(BOOT_ID_FILE) ? readFileSync(BOOT_ID_FILE, 'utf8').trim() : undefined,
+  };
+  const server = await Server.start({ store, config: config.current, host, log, now: steadyClock(), onDeposed: end });
+  stop.addEventListener('abort', end, { signal });
+  if (stop.aborted) end();
+
+  const failures: unknown[] = [];
+  let duties: Promise<void>[] = [];
+  if (!signal.aborted) {
+    const ending = once(signal, 'abort');
+    duties = DUTIES.map(async (duty) => {
+      try {
+        await duty({ server, journal: store, config, log, signal });
+      } catch (error) {
+        if (!signal.aborted) failures.push(error);
+        end();
+      }
+    });
+    listener.answerWith(createApp({ server, journal: store }, { tokens, log, version: VERSION }).fetch);
+    onLeading();
+    await ending;
+  }
+  listener.answerWith(standbyAnswer('this server no longer leads'));
+  await server.stop();
+  await Promise.race([Promise.all(duties), sleep(DUTIES_END_WITHIN_MS, undefined, { ref: false })]);
+  if (failures.length > 0) throw failures[0];
+}
+
+/**
+ * The wall clock, except that it carries on when that is set back: new faults must not look older than past repairs.
+ */
+function steadyClock(): () => Seconds {
+  let offsetMs = -Infinity;
+  return () => {
+    const elapsedMs = performance.now();
+    offsetMs = Math.max(offsetMs, Date.now() - elapsedMs);
+    return Math.floor(elapsedMs + offsetMs) / 1000;
+  };
+}
