@@ -15,7 +15,7 @@ export default defineConfig({
   test: {
     maxWorkers: 2,
     projects: [
-      project('unit', ['src/**/*.test.ts'], 120_000),
+      project('unit', ['{src,web}/**/*.test.ts'], 120_000),
       project('e2e', ['test/e2e/**/*.test.ts'], 180_000),
       project('real', ['test/real/**/*.test.ts'], 420_000),
       project('gpu', ['test/gpu/**/*.test.ts'], 600_000),

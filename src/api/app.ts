@@ -7,6 +7,7 @@ import { NameInUse, Unavailable } from '../services/server/server.js';
 import { findToken } from '../services/server/tokens.js';
 import { gatekeeper, type Caller, type Tokens } from './access.js';
 import { agentRoutes } from './agent-routes.js';
+import { dashboardRoutes } from './dashboard-routes.js';
 import { jobRoutes } from './job-routes.js';
 import { openApiDocument } from './openapi.js';
 import { parsed, Problem } from './problems.js';
@@ -15,7 +16,7 @@ import type { Backend } from './route.js';
 import { tokenRoutes } from './token-routes.js';
 import { writeRoutes } from './write-routes.js';
 
-export const ROUTES = [...readRoutes, ...writeRoutes, ...tokenRoutes, ...jobRoutes, ...agentRoutes];
+export const ROUTES = [...readRoutes, ...writeRoutes, ...tokenRoutes, ...jobRoutes, ...dashboardRoutes, ...agentRoutes];
 
 interface Admitted {
   Variables: { caller?: Caller };

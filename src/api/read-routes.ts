@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { machineNames } from '../core/model/fields.js';
 import { LIMITS } from '../core/model/limits.js';
 import * as views from '../core/model/views.js';
+import { viewGrounds } from '../services/overview/grounds.js';
 import { viewMachine, viewMachineInFull, viewStatus } from '../services/server/views.js';
 import { Problem } from './problems.js';
 import { listingOf, requireMachines, route } from './route.js';
@@ -105,7 +106,7 @@ export const readRoutes = [
     response: views.machineDetail,
     handle({ server, name }) {
       requireMachines(server, [name], 404);
-      return viewMachineInFull(server.plane, name, server.now());
+      return { ...viewMachineInFull(server.plane, name, server.now()), grounds: viewGrounds(server.plane, name) };
     },
   }),
   journalRoute('decisions', views.decisionView),

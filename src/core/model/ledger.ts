@@ -6,6 +6,7 @@ import type { Repair } from './repair.js';
 import type { Signal } from './signal.js';
 import type { Seconds, Span } from './time.js';
 import type { IssuedToken } from './token.js';
+import type { TrendBucket } from './trend.js';
 import type { Verdict } from './verdict.js';
 
 export interface AgentFacts {
@@ -53,6 +54,8 @@ interface FactTypes {
   epoch: number;
   /** The jobs that have workers on a machine. */
   tenants: string[];
+  // Written by the live server's overview.
+  trend: TrendBucket;
   // Written by people's acts.
   token: IssuedToken;
   // Each page is written by the service that raises it.
@@ -132,6 +135,7 @@ export class Ledger {
     rendezvous: new FactTable(),
     epoch: new FactTable(),
     tenants: new FactTable(),
+    trend: new FactTable(),
     token: new FactTable(),
     page: new FactTable(),
   };

@@ -43,6 +43,7 @@ export const LIMITS = {
   flapsPerMachine: 64,
   faultsPerJob: 64,
   spansKept: 16,
+  trendBuckets: 720,
   findingsPerVerdict: 32,
   evidencePerFinding: 8,
   attemptsKept: 32,

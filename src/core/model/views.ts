@@ -67,6 +67,10 @@ export const machineDetail = machineView.extend({
   tried: z.array(z.object({ kind: z.string(), at: time, status: z.string(), detail: z.string().optional() })),
   trips: z.int().describe("Evictions within the repeatOffender rule's window"),
   counted: z.array(signalView).describe('The latest faults and flaps that the rules remember'),
+  grounds: z
+    .object({ rules: z.array(z.string()), governor: z.string().optional(), budget: z.string().optional() })
+    .optional()
+    .describe("With a verdict, in words: the rules as they are set, the governor's sums, and who has the slots"),
 });
 export type MachineDetail = z.output<typeof machineDetail>;
 

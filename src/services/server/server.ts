@@ -10,6 +10,7 @@ import type { Log } from '../../ports/log.js';
 import { NotLeader, type Store } from '../../ports/store.js';
 import type { ServerHost } from '../controller/context.js';
 import { JobDesk } from '../jobs/desk.js';
+import { Overview } from '../overview/overview.js';
 import { ControlPlane, noInputs, type Inputs, type PassResult, type Tenure } from './control-plane.js';
 import { Dispatcher } from './dispatcher.js';
 import { Presence } from './presence.js';
@@ -188,6 +189,7 @@ export class Server {
     const result = await plane.pass({ ...inputs, lost: this.#presence.takeLost(now - after) }, now);
     this.#plane = plane;
     this.#awakeAt = now;
+    Overview.of(plane).follow(now);
     const heartbeat = heartbeatInterval(config);
     for (const [machine, orders] of result.orders) {
       this.#dispatcher.publish(machine, { heartbeat, xids: config.xids, orders });

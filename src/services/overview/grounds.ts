@@ -1,0 +1,67 @@
+import type { Config } from '../../core/model/config.js';
+import { briefNames } from '../../core/model/names.js';
+import { poolPolicy } from '../../core/model/policy.js';
+import { holdsSlot, STATES, takesWork } from '../../core/model/states.js';
+import { formatDuration } from '../../core/model/time.js';
+import type { Finding } from '../../core/model/verdict.js';
+import type { MachineDetail } from '../../core/model/views.js';
+import { counted, percent } from '../../core/model/words.js';
+import { repairOf } from '../controller/context.js';
+import type { ControlPlane } from '../server/control-plane.js';
+
+/** The rules as they are set now, each under its key in the config. */
+function ruleOf({ rule, class: signalClass }: Finding, { rules, responses }: Config): string {
+  const within = (settings: { within: number }) => `within ${formatDuration(settings.within)}`;
+  const { machine, restarts, pageFaults, flapping, silence } = rules;
+  const settings: Partial<Record<Finding['rule'], string>> = {
+    machine: `faults in ${counted(machine.jobs, 'job')} ${within(machine)}`,
+    restarts: `${counted(restarts.faults, 'crash', 'crashes')} of one wide job on the same GPU ${within(restarts)}`,
+    pageFaults: `${counted(pageFaults.faults, 'page fault')} ${within(pageFaults)}`,
+    flapping: `${counted(flapping.flaps, 'flap')} ${within(flapping)}, with no domain to blame`,
+    silence: `no heartbeat for ${formatDuration(silence.after)}, with no domain to blame`,
+  };
+  if (rule === 'person') return 'none: a person asked for it';
+  if (settings[rule]) return `rules.${rule}: ${settings[rule]}`;
+  return signalClass ? `responses.${signalClass}: ${responses[signalClass]}, on one signal of that class` : rule;
+}
+
+function governorOf({ context, controller }: ControlPlane, name: string): string {
+  const { pool } = context.fleet.join(name);
+  const { governor } = poolPolicy(context.config, pool);
+  const { total, serving, own, ownTotal } = controller.capacity.around(name);
+  if (!governor) return 'no floor is set, so it holds no machine back';
+  if (ownTotal === 0) return 'it adds no fixed GPU to its pool, so it is never held back';
+  const left = `${Number((serving - own).toFixed(2))} of ${counted(total, 'GPU')} (${percent((serving - own) / total)})`;
+  const verb = takesWork(repairOf(context, name).state) ? 'would serve' : 'serve';
+  const derate = governor.derateBelow > governor.floor ? `derateBelow is ${percent(governor.derateBelow)} and ` : '';
+  return `without it ${left} ${verb} in pool ${pool}; ${derate}the floor is ${percent(governor.floor)}`;
+}
+
+/** Who has the slots that it waits for. */
+function budgetOf({ context, controller }: ControlPlane, name: string): string {
+  const { pool } = context.fleet.join(name);
+  const own = controller.budget.pool(pool);
+  const isPools = own !== undefined && own.used >= own.limit;
+  const { used, limit } = isPools ? own : controller.budget.fleet();
+  const rivals = [...context.fleet.machines.values()].filter((machine) => !isPools || machine.pool === pool);
+  const holders = STATES.filter(holdsSlot).flatMap((state) => {
+    const names = rivals.filter((rival) => repairOf(context, rival.name).state === state).map((rival) => rival.name);
+    return names.length > 0 ? `${briefNames(names)} ${state}` : [];
+  });
+  return [`${used} of ${counted(limit, 'slot')} in use${isPools ? ` in pool ${pool}` : ''}`, ...holders].join('; ');
+}
+
+export function viewGrounds(plane: ControlPlane, name: string): MachineDetail['grounds'] {
+  const { ledger, config } = plane.context;
+  const verdict = ledger.facts.verdict.get(name);
+  if (!verdict) return undefined;
+  const { waiting } = repairOf(plane.context, name);
+  const rules = verdict.findings.map((finding) => ruleOf(finding, config));
+  if (verdict.repeatOffender !== undefined) rules.push(`rules.repeatOffender: ${verdict.repeatOffender}`);
+  return {
+    rules: [...new Set(rules)],
+    // A machine that waits for the governor has its sums in the reason.
+    governor: waiting?.for === 'governor' ? undefined : governorOf(plane, name),
+    budget: waiting?.for === 'budget' ? budgetOf(plane, name) : undefined,
+  };
+}

@@ -1,0 +1,53 @@
+import { poolPolicy } from '../../core/model/policy.js';
+import type { Seconds } from '../../core/model/time.js';
+import type { MachineView } from '../../core/model/views.js';
+import { repairOf } from '../controller/context.js';
+import type { ControlPlane } from '../server/control-plane.js';
+import { viewMachine } from '../server/views.js';
+import { ChangedMachines } from './changed-machines.js';
+import { Trend } from './trend.js';
+
+const overviews = new WeakMap<ControlPlane, Overview>();
+
+/** What the live server keeps for those who watch the fleet. It lasts as long as its plane, and decides nothing. */
+export class Overview {
+  readonly trend: Trend;
+  readonly #changed: ChangedMachines;
+
+  static of(plane: ControlPlane): Overview {
+    const overview = overviews.get(plane) ?? new Overview(plane);
+    overviews.set(plane, overview);
+    return overview;
+  }
+
+  private constructor(private readonly plane: ControlPlane) {
+    const { ledger, fleet } = plane.context;
+    this.trend = new Trend(ledger.facts.trend);
+    this.#changed = new ChangedMachines(ledger, fleet);
+  }
+
+  /** To be called after each pass. What it adds to the trend is stored by the next. */
+  follow(now: Seconds): void {
+    const { context, controller } = this.plane;
+    this.#changed.follow();
+    const pools = [...controller.capacity.pools].map(([name, { total, serving }]) => ({
+      name,
+      gpus: total,
+      serving,
+      floor: poolPolicy(context.config, name).governor?.floor,
+    }));
+    this.trend.record({ ...controller.budget.fleet(), pools }, now);
+  }
+
+  machines(after: string | undefined, now: Seconds): { cursor: string; whole: boolean; machines: MachineView[] } {
+    const changed = this.#changed.after(after);
+    const machines = (changed ?? [...this.plane.context.fleet.machines.keys()]).map((name) => {
+      const view = viewMachine(this.plane, name, now);
+      // The governor's sums move with every other machine, so here they would be out of date.
+      if (view.waiting?.for === 'governor')
+        view.waiting.reason = repairOf(this.plane.context, name).waiting?.reason ?? '';
+      return view;
+    });
+    return { cursor: this.#changed.cursor, whole: changed === undefined, machines };
+  }
+}

@@ -1,0 +1,40 @@
+const TIMEOUT_MS = 8000;
+const KEY = 'fleethealth.token';
+/** These would let a line from a log turn the text around it back to front. */
+const DIRECTION_MARKS = /[\u202a-\u202e\u2066-\u2069]/g;
+
+/** The server answered, and said no. */
+export class Refusal extends Error {
+  constructor(
+    readonly status: number,
+    detail: string,
+  ) {
+    super(detail);
+  }
+}
+
+export const currentToken = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
+
+export function keepToken(token: string | undefined, { beyondTab = false } = {}): void {
+  for (const storage of [sessionStorage, localStorage]) storage.removeItem(KEY);
+  if (token !== undefined) (beyondTab ? localStorage : sessionStorage).setItem(KEY, token);
+}
+
+/** Gets the path, or with a body posts to it. The token goes in a header, so no other site can act with it. */
+export async function call<Answer>(path: string, body?: object): Promise<Answer> {
+  const response = await fetch(`v1/${path}`, {
+    method: body ? 'POST' : 'GET',
+    body: body && JSON.stringify(body),
+    headers: { authorization: `Bearer ${currentToken() ?? ''}`, 'content-type': 'application/json' },
+    cache: 'no-store',
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  }).catch(() => {
+    throw new Error('the server does not answer');
+  });
+  if (!response.headers.get('content-type')?.includes('json')) {
+    throw new Error(`something other than the server answered, with ${response.status}`);
+  }
+  const answer = JSON.parse((await response.text()).replace(DIRECTION_MARKS, ' ')) as Answer & { detail?: string };
+  if (!response.ok) throw new Refusal(response.status, answer.detail ?? response.statusText);
+  return answer;
+}

@@ -1,0 +1,45 @@
+import { createContext } from 'preact';
+import { useContext, useEffect, useState } from 'preact/hooks';
+import { messageOf } from '../../src/core/model/errors.js';
+import type { OverviewView } from '../../src/core/model/overview-views.js';
+import type { MachineView } from '../../src/core/model/views.js';
+import { call, Refusal } from './api.js';
+import { poll } from './polling.js';
+
+const EVERY_MS = 1000;
+
+/** The fleet as it was last heard of. `machines` is a new array only when one of them has changed. */
+export type Live = Omit<OverviewView, 'whole' | 'cursor'>;
+
+/** Follows the server. `lost` says why the last look failed, and `onRefused` is told when the token is no good. */
+export function useFollowing(onRefused: (refusal: Refusal) => void): { live?: Live; lost?: string } {
+  const [state, setState] = useState<{ live?: Live; lost?: string }>({});
+  useEffect(() => {
+    const known = new Map<string, MachineView>();
+    let machines: MachineView[] = [];
+    let after = '';
+    return poll(EVERY_MS, async (stopped) => {
+      try {
+        const { whole, cursor, machines: changed, ...rest } = await call<OverviewView>(`overview?after=${after}`);
+        if (whole) known.clear();
+        for (const machine of changed) known.set(machine.name, machine);
+        if (whole || changed.length > 0) machines = [...known.values()];
+        after = cursor;
+        setState({ live: { ...rest, machines } });
+      } catch (error) {
+        if (stopped.aborted) return;
+        if (error instanceof Refusal && [401, 403].includes(error.status)) onRefused(error);
+        else setState(({ live }) => ({ live, lost: messageOf(error) }));
+      }
+    });
+  }, []);
+  return state;
+}
+
+export const LiveContext = createContext<(Live & { lost: boolean }) | undefined>(undefined);
+
+export function useLive(): Live & { lost: boolean } {
+  const live = useContext(LiveContext);
+  if (!live) throw new Error('a page is shown before the first answer');
+  return live;
+}

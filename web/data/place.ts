@@ -1,0 +1,27 @@
+import { useEffect, useState } from 'preact/hooks';
+
+/** Where the reader is, from an address like `#/machines/thor-1?state=Held`. */
+export interface Place {
+  page: string;
+  name?: string;
+  query: URLSearchParams;
+}
+
+function here(): Place {
+  const [path = '', query] = location.hash.replace(/^#\/?/, '').split('?');
+  const [page = '', name] = path.split('/');
+  return { page, name, query: new URLSearchParams(query) };
+}
+
+export function usePlace(): Place {
+  const [place, setPlace] = useState(here);
+  useEffect(() => {
+    const moved = () => setPlace(here());
+    addEventListener('hashchange', moved);
+    return () => removeEventListener('hashchange', moved);
+  }, []);
+  return place;
+}
+
+export const machineLink = (name: string) => `#/machines/${name}`;
+export const listLink = (filter: Record<string, string>) => `#/machines?${new URLSearchParams(filter).toString()}`;

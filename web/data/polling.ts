@@ -1,0 +1,51 @@
+import { useEffect, useState } from 'preact/hooks';
+import { messageOf } from '../../src/core/model/errors.js';
+import { call } from './api.js';
+
+const HIDDEN_EVERY_MS = 10_000;
+const wakers = new Set<() => void>();
+
+/** Has every loop look again now, as after an act. */
+export function refresh(): void {
+  for (const wake of wakers) wake();
+}
+document.addEventListener('visibilitychange', refresh);
+
+/** Runs `look` again and again, never two at once. Gives the way to stop. */
+export function poll(everyMs: number, look: (stopped: AbortSignal) => Promise<void>): () => void {
+  const stop = new AbortController();
+  let wake = () => {};
+  const waker = () => wake();
+  wakers.add(waker);
+  void (async () => {
+    while (!stop.signal.aborted) {
+      await look(stop.signal);
+      await new Promise<void>((resolve) => {
+        wake = resolve;
+        setTimeout(resolve, document.hidden ? Math.max(everyMs, HIDDEN_EVERY_MS) : everyMs);
+      });
+    }
+  })();
+  return () => {
+    stop.abort();
+    wakers.delete(waker);
+  };
+}
+
+/** The latest answer for a path. It is asked for again at once when `version` changes. */
+// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- the caller knows the route's answer
+export function usePolled<Answer>(path: string, everyMs = 2000, version = 0): { answer?: Answer; error?: string } {
+  const [latest, setLatest] = useState<{ path: string; answer?: Answer; error?: string }>({ path });
+  useEffect(
+    () =>
+      poll(everyMs, async (stopped) => {
+        const next = await call<Answer>(path).then(
+          (answer) => ({ answer, error: undefined }),
+          (error: unknown) => ({ error: messageOf(error) }),
+        );
+        if (!stopped.aborted) setLatest((before) => ({ ...(before.path === path && before), path, ...next }));
+      }),
+    [path, everyMs, version],
+  );
+  return latest.path === path ? latest : {};
+}

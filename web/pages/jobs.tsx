@@ -1,0 +1,102 @@
+import { formatDuration } from '../../src/core/model/time.js';
+import type { Listing } from '../../src/core/model/views.js';
+import type { viewJob } from '../../src/services/jobs/views.js';
+import { useLive } from '../data/live.js';
+import { usePolled } from '../data/polling.js';
+import type { Tone } from '../data/tones.js';
+import { Badge, MachineName, many, Panel, Pending, Time } from '../parts/basics.js';
+
+type Job = ReturnType<typeof viewJob>;
+
+const JOBS_SHOWN = 200;
+const LAUNCHERS_SHOWN = 32;
+const TONES: Record<string, Tone> = {
+  running: 'Healthy',
+  succeeded: 'Retired',
+  failed: 'Quarantined',
+  silent: 'Silent',
+};
+
+function JobPanel({ job: { job, state, reason, epoch, launchers, rounds } }: { job: Job }) {
+  const { now } = useLive();
+  const isOver = state === 'succeeded' || state === 'failed';
+  const isBlamed = useLive().status.blames.some(({ kind, name }) => kind === 'job' && name === job);
+  const badges = (
+    <>
+      {isBlamed && <Badge tone="Silent">blamed</Badge>}
+      {epoch !== undefined && <span class="dim">epoch {epoch}</span>}
+      <Badge tone={TONES[state] ?? 'Draining'}>{state}</Badge>
+    </>
+  );
+  return (
+    <Panel title={job} tools={badges}>
+      {reason && <p>{reason}</p>}
+      <p class="legend">
+        {launchers.slice(0, LAUNCHERS_SHOWN).map(({ machine, groupRank, workers, restarts }, index) => (
+          <span key={index}>
+            <MachineName name={machine} />{' '}
+            <span class="dim">
+              {groupRank === undefined ? 'waits for a place' : `rank ${groupRank}`}, {many(workers, 'worker')}
+              {restarts > 0 && `, ${many(restarts, 'restart')}`}
+            </span>
+          </span>
+        ))}
+        {launchers.length > LAUNCHERS_SHOWN && <span>and {launchers.length - LAUNCHERS_SHOWN} more</span>}
+      </p>
+      <div class="scrolls">
+        <table>
+          <thead>
+            <tr>
+              {['Round', 'Epoch', 'Began', 'Lasted', 'World size', 'Machines', 'Ended because'].map((heading) => (
+                <th key={heading}>{heading}</th>
+              ))}
+            </tr>
+          </thead>
+          <tbody>
+            {rounds.toReversed().map(({ number, epoch, startedAt, ended, worldSize, machines }) => (
+              <tr key={number}>
+                <td>{number}</td>
+                <td>{epoch}</td>
+                <td>
+                  <Time at={startedAt} />
+                </td>
+                <td>{(ended ?? !isOver) && formatDuration(Math.max(1, (ended?.at ?? now) - startedAt))}</td>
+                <td>{worldSize}</td>
+                <td>{machines}</td>
+                <td class="wide">{ended?.because}</td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      </div>
+    </Panel>
+  );
+}
+
+export function JobsPage() {
+  const { answer, error } = usePolled<Listing<Job>>(`jobs?limit=${JOBS_SHOWN}`);
+  const rank = ({ state }: Job) => ['running', 'failed', 'succeeded'].indexOf(state);
+  return (
+    <>
+      <h1>Elastic jobs</h1>
+      {!answer && <Pending error={error} />}
+      {answer?.items.length === 0 && (
+        <p class="panel empty">
+          <span>
+            No job yet. Start one with <code>fleethealth run</code> in place of torchrun.
+          </span>
+        </p>
+      )}
+      {answer?.items
+        .toSorted((a, b) => rank(a) - rank(b))
+        .map((job) => (
+          <JobPanel key={job.job} job={job} />
+        ))}
+      {answer?.next && (
+        <p class="dim">
+          These are the first {JOBS_SHOWN} by name. All are in <code>GET /v1/jobs</code>
+        </p>
+      )}
+    </>
+  );
+}

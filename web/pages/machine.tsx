@@ -1,0 +1,137 @@
+import { accountOf } from '../../src/core/explain/account.js';
+import type { Listing, MachineDetail } from '../../src/core/model/views.js';
+import { unblocking, type ActName } from '../data/acts.js';
+import { useLive } from '../data/live.js';
+import { usePolled } from '../data/polling.js';
+import { MEANINGS, toneOf } from '../data/tones.js';
+import { ActButton } from '../parts/act-dialog.js';
+import { Age, Badge, clockTime, many, Panel, Pending, Time } from '../parts/basics.js';
+import { SignalLine, Timeline, type AnyDecision, type AnySignal } from '../parts/timeline.js';
+import { exportDecisions } from './history.js';
+
+const ENTRIES = 200;
+
+function actsOn(machine: MachineDetail): ActName[] {
+  const { state, verdict, maintenanceUntil } = machine;
+  if (state === 'Retired') return ['clear'];
+  const offered: (ActName | undefined)[] = [
+    unblocking(machine),
+    verdict && 'clear',
+    !verdict || state === 'Quarantined' ? 'repair' : undefined,
+    maintenanceUntil === undefined ? 'maintain --for 2h' : 'maintain --for 0s',
+    'retire',
+  ];
+  return [...new Set(offered.filter((act) => act !== undefined))];
+}
+
+function Signals({ signals }: { signals: AnySignal[] }) {
+  return signals.map((signal, index) => (
+    <div key={index} class="evidence">
+      <Time at={signal.at} />
+      <SignalLine signal={signal} />
+    </div>
+  ));
+}
+
+function Evidence({ machine: { findings, counted } }: { machine: MachineDetail }) {
+  if (findings.length === 0) {
+    return counted.length === 0 ? null : (
+      <Panel title="Counted, but no verdict">
+        <Signals signals={counted} />
+      </Panel>
+    );
+  }
+  return (
+    <Panel title="Evidence">
+      {findings.map(({ rule, reason, count, evidence }, index) => (
+        <div key={index} class="finding">
+          <h3>
+            {reason} <span class="dim">{rule === 'signal' ? many(count, 'record') : `rule ${rule}`}</span>
+          </h3>
+          <Signals signals={evidence} />
+        </div>
+      ))}
+    </Panel>
+  );
+}
+
+function Tried({ machine: { tried } }: { machine: MachineDetail }) {
+  if (tried.length === 0) return null;
+  return (
+    <Panel title="Tried">
+      <ol class="timeline">
+        {tried.map(({ at, kind, status, detail }, index) => (
+          <li key={index}>
+            <Time at={at} />
+            <Badge tone={status === 'succeeded' ? 'Healthy' : 'Quarantined'}>{status}</Badge>
+            <p>
+              <strong>{kind}</strong> {detail}
+            </p>
+          </li>
+        ))}
+      </ol>
+    </Panel>
+  );
+}
+
+function Past({ name }: { name: string }) {
+  const query = `machine=${name}&last=${ENTRIES}`;
+  const { answer, error } = usePolled<Listing<AnyDecision>>(`decisions?${query}`);
+  const signals = usePolled<Listing<AnySignal>>(`signals?${query}`).answer?.items ?? [];
+  const entries = [...signals, ...(answer?.items ?? [])].sort((a, b) => a.at - b.at);
+  return (
+    <Panel
+      title="Timeline"
+      tools={answer && <button onClick={() => exportDecisions(name, answer.items)}>Export CSV</button>}
+    >
+      {answer ? <Timeline entries={entries} /> : <Pending error={error} />}
+      {Math.max(signals.length, answer?.items.length ?? 0) === ENTRIES && (
+        <p class="dim">
+          Older entries are in <code>fleethealth history {name}</code>
+        </p>
+      )}
+    </Panel>
+  );
+}
+
+export function MachinePage({ name }: { name: string }) {
+  const { blames } = useLive().status;
+  const { answer: machine, error } = usePolled<MachineDetail>(`machines/${encodeURIComponent(name)}`, 1000);
+  if (!machine) return <Pending error={error} />;
+  const tone = toneOf(machine);
+  return (
+    <>
+      <div class="title">
+        <h1>{name}</h1>
+        <Badge tone={tone} />
+        <p class="dim">
+          {MEANINGS[tone]}
+          {machine.since !== undefined && ' · '}
+          <Age since={machine.since} />
+        </p>
+        <div class="tools">
+          {actsOn(machine).map((act) => (
+            <ActButton key={act} act={act} machines={[name]} primary={act === unblocking(machine)} />
+          ))}
+        </div>
+      </div>
+      <div class="pair">
+        <div class="stack">
+          <Panel title="Why">
+            <dl>
+              {accountOf(machine, blames, clockTime).map(([label, text], index) => (
+                <div key={index}>
+                  <dt>{label}</dt>
+                  <dd>{text === machine.waiting?.command ? <code>{text}</code> : text}</dd>
+                </div>
+              ))}
+            </dl>
+          </Panel>
+          <Evidence machine={machine} />
+          <Tried machine={machine} />
+        </div>
+        <Past name={name} />
+      </div>
+    </>
+  );
+}

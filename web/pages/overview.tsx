@@ -1,0 +1,111 @@
+import { useMemo } from 'preact/hooks';
+import { needsPerson } from '../../src/core/explain/attention.js';
+import { DOMAIN_KINDS } from '../../src/core/model/fleet.js';
+import { takesWork } from '../../src/core/model/states.js';
+import type { Listing, MachineView } from '../../src/core/model/views.js';
+import { useLive } from '../data/live.js';
+import { listLink } from '../data/place.js';
+import { usePolled } from '../data/polling.js';
+import { toneOf } from '../data/tones.js';
+import { Age, Badge, figure, many, Panel, Pending } from '../parts/basics.js';
+import { Board } from '../parts/board.js';
+import { FleetMap } from '../parts/fleet-map.js';
+import { Needs } from '../parts/needs.js';
+import { Timeline, type AnyDecision } from '../parts/timeline.js';
+import { Trends } from '../parts/trends.js';
+
+function countsOf(machines: MachineView[]) {
+  const count = (holds: (machine: MachineView) => boolean) => machines.filter(holds).length;
+  return {
+    needy: count(needsPerson),
+    rest: {
+      'in service': count(({ state }) => takesWork(state)),
+      'on the way through repair': count(
+        (each) => !takesWork(each.state) && each.state !== 'Retired' && !needsPerson(each),
+      ),
+      silent: count(({ agent, state }) => agent === 'silent' && state !== 'Retired'),
+      'with no agent running': count((machine) => toneOf(machine) === 'Unwatched'),
+    },
+  };
+}
+
+function Headline() {
+  const { machines, status, lost } = useLive();
+  const { needy, rest } = useMemo(() => countsOf(machines), [machines]);
+  const pages = status.pages.length;
+  const calls = [
+    ...(needy > 0 ? [`${many(needy, 'machine')} ${needy === 1 ? 'needs' : 'need'} you`] : []),
+    ...(pages > 0 ? [`${many(pages, 'page')} ${pages === 1 ? 'is' : 'are'} open`] : []),
+  ];
+  const parts = Object.entries(rest).flatMap(([what, count]) => (count > 0 ? `${figure(count)} ${what}` : []));
+  return (
+    <div class={`headline ${lost ? 'Retired' : calls.length > 0 ? 'Quarantined' : 'Healthy'}`}>
+      <h1>{calls.join(', and ') || (lost ? 'Nothing needed you when last heard' : 'Nothing needs you')}</h1>
+      <p class="dim">{[many(machines.length, 'machine'), ...parts].join(' · ')}</p>
+    </div>
+  );
+}
+
+function Blames() {
+  const { blames } = useLive().status;
+  return (
+    <Panel title="Blamed instead of machines">
+      {blames.length === 0 && <p class="empty">No job, link, rack or power feed is blamed.</p>}
+      <ul class="blames">
+        {blames.map(({ kind, name, at }) => (
+          <li key={`${kind} ${name}`}>
+            <Badge tone="Silent">{kind}</Badge>
+            {DOMAIN_KINDS.some((each) => each === kind) ? (
+              <p>
+                <a class="name" href={listLink({ [kind]: name })}>
+                  {name}
+                </a>{' '}
+                <span class="dim">failed as one, so its machines are not drained</span>
+              </p>
+            ) : (
+              <p>
+                <strong>{name}</strong> <span class="dim">faults on several machines, so those count against none</span>
+              </p>
+            )}
+            <Age since={at} />
+          </li>
+        ))}
+      </ul>
+    </Panel>
+  );
+}
+
+function Latest() {
+  const { answer, error } = usePolled<Listing<AnyDecision>>('decisions?last=8');
+  return (
+    <Panel title="Latest decisions" tools={<a href="#/history">All history</a>}>
+      {answer ? <Timeline entries={answer.items} named /> : <Pending error={error} />}
+    </Panel>
+  );
+}
+
+export function OverviewPage() {
+  if (useLive().machines.length === 0) {
+    return (
+      <Panel title="No machines yet">
+        <p>Start an agent on a machine, and it appears here. Its token is in the server's data folder.</p>
+        <pre class="log">sudo FLEETHEALTH_JOIN_TOKEN=... fleethealth agent --server {location.origin}</pre>
+      </Panel>
+    );
+  }
+  return (
+    <>
+      <Headline />
+      <Needs />
+      <Board />
+      <Trends />
+      <div class="pair">
+        <div class="stack">
+          <FleetMap most={18} />
+          <Blames />
+        </div>
+        <Latest />
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,39 @@
+import type { Seconds } from '../../src/core/model/time.js';
+import { useLive } from '../data/live.js';
+import { ActButton } from './act-dialog.js';
+import { clockTime } from './basics.js';
+
+export function LostNotice({ why, heardAt }: { why: string; heardAt?: Seconds }) {
+  return (
+    <p class="lost" role="alert">
+      <strong>No contact with the server:</strong> {why}.
+      {heardAt !== undefined && ` What you see is from ${clockTime(heardAt)}.`} Trying again every second.
+    </p>
+  );
+}
+
+/** What holds for the whole fleet, and so for every page. */
+export function Banners() {
+  const { mode, paused, warnings, pools } = useLive().status;
+  return (
+    <>
+      {paused && (
+        <div class="banner Held">
+          <p>
+            <strong>{paused.released ? 'Released' : 'Paused'}</strong> by {paused.by} at {clockTime(paused.at)}
+            {paused.reason && `: ${paused.reason}`}. Nothing new starts, not even a cordon.
+          </p>
+          <ActButton act="resume" primary />
+        </div>
+      )}
+      {mode === 'observe' && pools.every((pool) => pool.mode === 'observe') && (
+        <p class="banner Draining">The mode is observe: fleethealth logs what it would do, and changes nothing.</p>
+      )}
+      {warnings.map((warning) => (
+        <p key={warning} class="banner Held">
+          Config: {warning}
+        </p>
+      ))}
+    </>
+  );
+}

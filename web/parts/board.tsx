@@ -1,0 +1,68 @@
+import { useMemo } from 'preact/hooks';
+import { urgency } from '../../src/core/explain/attention.js';
+import { STATES, type State } from '../../src/core/model/states.js';
+import type { MachineView } from '../../src/core/model/views.js';
+import { useLive } from '../data/live.js';
+import { listLink, machineLink } from '../data/place.js';
+import { MEANINGS, toneOf } from '../data/tones.js';
+import { Age, figure } from './basics.js';
+
+const CARDS = 3;
+const PLAIN_CARDS = 8;
+
+function Card({ machine }: { machine: MachineView }) {
+  const { name, since, step, verdict } = machine;
+  const tone = toneOf(machine);
+  const note = step ?? verdict?.reason ?? (tone === 'Silent' ? 'silent' : undefined);
+  return (
+    <a class={`card ${tone}`} href={machineLink(name)} title={`${name}: ${verdict?.reason ?? MEANINGS[tone]}`}>
+      <span class="name">{name}</span>
+      {note && (
+        <span class="note">
+          <Age since={machine.state === 'Healthy' ? verdict?.at : since} /> {note}
+        </span>
+      )}
+    </a>
+  );
+}
+
+function Column({ state, machines }: { state: State; machines: MachineView[] }) {
+  const isPlain = machines[0] && urgency(machines[0]) <= 0;
+  const shown = machines.slice(0, isPlain && machines.length <= PLAIN_CARDS ? PLAIN_CARDS : CARDS);
+  return (
+    <section class={`column ${state} ${machines.length === 0 ? 'vacant' : ''}`} aria-label={state}>
+      <a class="head" href={listLink({ state })} title={MEANINGS[state]}>
+        {state} <b>{figure(machines.length)}</b>
+      </a>
+      <div class="cards">
+        {shown.map((machine) => (
+          <Card key={machine.name} machine={machine} />
+        ))}
+      </div>
+      {machines.length > shown.length && (
+        <a class="more" href={listLink({ state })}>
+          {figure(machines.length - shown.length)} more
+        </a>
+      )}
+    </section>
+  );
+}
+
+export function Board() {
+  const { machines } = useLive();
+  const columns = useMemo(
+    () =>
+      STATES.map((state) => ({
+        state,
+        machines: machines.filter((machine) => machine.state === state).sort((a, b) => urgency(b) - urgency(a)),
+      })),
+    [machines],
+  );
+  return (
+    <section class="board" aria-label="Board">
+      {columns.map((column) => (
+        <Column key={column.state} {...column} />
+      ))}
+    </section>
+  );
+}

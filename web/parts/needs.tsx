@@ -1,0 +1,115 @@
+import { useMemo } from 'preact/hooks';
+import { needsPerson, urgency } from '../../src/core/explain/attention.js';
+import { briefNames } from '../../src/core/model/names.js';
+import type { MachineView } from '../../src/core/model/views.js';
+import { unblocking } from '../data/acts.js';
+import { useLive } from '../data/live.js';
+import { listLink } from '../data/place.js';
+import { toneOf } from '../data/tones.js';
+import { ActButton } from './act-dialog.js';
+import { Age, Badge, MachineName, many, Panel } from './basics.js';
+
+const PAGES_SHOWN = 5;
+/** More machines than this that wait for the same thing share a row. */
+const SINGLE_ROWS = 3;
+
+type Group = [MachineView, ...MachineView[]];
+
+function groupsOf(machines: MachineView[]): Group[] {
+  const groups = new Map<string, Group>();
+  for (const machine of machines.filter(needsPerson).sort((a, b) => urgency(b) - urgency(a))) {
+    const key = [toneOf(machine), machine.waiting?.for, unblocking(machine)].join();
+    if (!groups.get(key)?.push(machine)) groups.set(key, [machine]);
+  }
+  return [...groups.values()].flatMap((group) =>
+    group.length > SINGLE_ROWS ? [group] : group.map((one): Group => [one]),
+  );
+}
+
+/** The commonest few, each with its count where they differ. */
+function digest(texts: (string | undefined)[]): string {
+  const counts = new Map<string, number>();
+  for (const text of texts) if (text) counts.set(text, (counts.get(text) ?? 0) + 1);
+  const shown = [...counts].sort((a, b) => b[1] - a[1]).slice(0, 2);
+  const words = shown.map(([text, count]) => (count === texts.length ? text : `${text} (${count})`));
+  return [...words, ...(counts.size > 2 ? [many(counts.size - 2, 'other')] : [])].join('; ');
+}
+
+function Need({ group }: { group: Group }) {
+  const [first] = group;
+  const { names, brief, broken, waits, since } = useMemo(() => {
+    const names = group.map(({ name }) => name);
+    return {
+      names,
+      brief: briefNames(names),
+      broken: digest(group.map(({ verdict }) => verdict?.reason)),
+      waits: digest(group.map(({ waiting, problem }) => [waiting?.reason ?? [], problem ?? []].flat().join('; '))),
+      since: group.reduce((oldest, { waiting }) => Math.min(oldest, waiting?.since ?? Infinity), Infinity),
+    };
+  }, [group]);
+  const act = unblocking(first);
+  return (
+    <li>
+      <Badge tone={toneOf(first)} />
+      <div>
+        <p>
+          {group.length === 1 ? (
+            <MachineName name={first.name} />
+          ) : (
+            <a class="name" title={brief} href={listLink({ state: toneOf(first), waits: first.waiting?.for ?? '' })}>
+              {many(group.length, 'machine')}
+            </a>
+          )}{' '}
+          {broken}
+        </p>
+        <p class="dim">
+          {waits} {group.length === 1 && !act && first.waiting?.command && <code>{first.waiting.command}</code>}
+        </p>
+      </div>
+      <Age since={since === Infinity ? undefined : since} />
+      <div class="tools">
+        {act && <ActButton act={act} machines={names} primary />}
+        {act !== 'clear' && first.verdict && <ActButton act="clear" machines={names} />}
+        {first.state === 'Quarantined' && <ActButton act="retire" machines={names} />}
+      </div>
+    </li>
+  );
+}
+
+export function Needs() {
+  const { machines, status } = useLive();
+  const groups = useMemo(() => groupsOf(machines), [machines]);
+  const { pages } = status;
+  if (groups.length + pages.length === 0) return null;
+  return (
+    <Panel title="Needs you">
+      <ul class="needs">
+        {pages.slice(0, PAGES_SHOWN).map(({ name, at, reason, machine }) => (
+          <li key={name}>
+            <Badge tone="Quarantined">Page</Badge>
+            <p>
+              {machine ? <MachineName name={machine} /> : <strong>{name}</strong>} {reason}
+            </p>
+            <Age since={at} />
+          </li>
+        ))}
+        {pages.length > PAGES_SHOWN && (
+          <li>
+            <Badge tone="Quarantined">Page</Badge>
+            <details>
+              <summary>{pages.length - PAGES_SHOWN} more</summary>
+              {pages.slice(PAGES_SHOWN).map(({ name, reason }) => (
+                <p key={name}>
+                  <strong>{name}</strong> {reason}
+                </p>
+              ))}
+            </details>
+          </li>
+        )}
+        {groups.map((group) => (
+          <Need key={group[0].name} group={group} />
+        ))}
+      </ul>
+    </Panel>
+  );
+}

@@ -1,0 +1,84 @@
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { useLive } from '../data/live.js';
+import { listLink, machineLink } from '../data/place.js';
+import { ActButton } from './act-dialog.js';
+
+const PAGES = { '': 'Overview', fleet: 'Fleet', machines: 'Machines', jobs: 'Jobs', history: 'History' };
+const THEMES = ['auto', 'light', 'dark'];
+const THEME_KEY = 'fleethealth.theme';
+
+document.documentElement.dataset.theme = localStorage.getItem(THEME_KEY) ?? 'auto';
+
+function ThemeButton() {
+  const [theme, setTheme] = useState(document.documentElement.dataset.theme ?? 'auto');
+  const next = () => {
+    const chosen = THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length] ?? 'auto';
+    localStorage.setItem(THEME_KEY, (document.documentElement.dataset.theme = chosen));
+    setTheme(chosen);
+  };
+  return (
+    <button class="quiet" onClick={next}>
+      Theme: {theme}
+    </button>
+  );
+}
+
+/** `/` goes to the search, and a digit to that page. */
+function useShortcuts(search: () => void): void {
+  useEffect(() => {
+    const pressed = (event: KeyboardEvent) => {
+      const isTyping = event.target instanceof Element && event.target.closest('input, select, dialog');
+      if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+      const page = Object.keys(PAGES)[Number(event.key) - 1];
+      if (page !== undefined) location.hash = `#/${page}`;
+      if (event.key !== '/') return;
+      event.preventDefault();
+      search();
+    };
+    addEventListener('keydown', pressed);
+    return () => removeEventListener('keydown', pressed);
+  }, []);
+}
+
+export function TopBar({ page, signOut }: { page: string; signOut: () => void }) {
+  const { status, you, lost, machines } = useLive();
+  const search = useRef<HTMLInputElement>(null);
+  useShortcuts(() => search.current?.focus());
+
+  const searched = ({ key, currentTarget: input }: KeyboardEvent & { currentTarget: HTMLInputElement }) => {
+    if (key !== 'Enter' && key !== 'Escape') return;
+    const q = input.value.trim();
+    if (key === 'Enter') location.hash = machines.some(({ name }) => name === q) ? machineLink(q) : listLink({ q });
+    input.value = '';
+    input.blur();
+  };
+  return (
+    <header class="bar">
+      <a class="brand" href="#/">
+        <img src="dashboard.svg" alt="" width="24" height="24" />
+        fleethealth
+      </a>
+      <nav aria-label="Pages">
+        {Object.entries(PAGES).map(([path, title], index) => (
+          <a key={path} href={`#/${path}`} aria-current={path === page ? 'page' : undefined} title={`Key ${index + 1}`}>
+            {title}
+          </a>
+        ))}
+      </nav>
+      <input
+        ref={search}
+        type="search"
+        aria-label="Find a machine"
+        placeholder="Find a machine ( / )"
+        onKeyDown={searched}
+      />
+      <span class={`badge ${lost ? 'Quarantined' : 'Healthy'}`}>{lost ? 'Lost' : `Live · mode ${status.mode}`}</span>
+      {!you.mayAct && <span class="badge Retired">Read-only</span>}
+      {!status.paused && <ActButton act="pause" />}
+      <ThemeButton />
+      <button class="quiet" onClick={signOut}>
+        Sign out {you.owner}
+      </button>
+    </header>
+  );
+}
