@@ -26,6 +26,8 @@ const isTask = shaped({
   force: optional(isFlag),
 });
 
+const isCheckpointRequest = shaped({ id: isText, pod: isText, signal: isText });
+
 const isResponse = shaped({
   version: isText,
   heartbeat: isLength,
@@ -37,6 +39,8 @@ const isResponse = shaped({
     released: optional(isFlag),
     cordon: optional(isText),
     cordonPlaced: optional(isFlag),
+    scheduler: optional(isText),
+    checkpoints: optional((value) => Array.isArray(value) && value.every(isCheckpointRequest)),
     task: optional(isTask),
   }),
 });

@@ -2,6 +2,7 @@ import type { Log } from '../../ports/log.js';
 import type { Journal } from '../../ports/store.js';
 import type { Server } from '../../services/server/server.js';
 import type { LiveConfig } from './live-config.js';
+import { followScheduler } from './scheduler.js';
 
 export interface Leading {
   server: Server;
@@ -19,4 +20,5 @@ export interface Leading {
  */
 export const DUTIES: ((leading: Leading) => void | Promise<void>)[] = [
   ({ config, server, signal }) => config.feed(server, signal),
+  ({ server, config, log, signal }) => followScheduler(server, config, log, signal),
 ];

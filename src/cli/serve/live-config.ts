@@ -1,8 +1,12 @@
+import { deepEqual } from 'fast-equals';
 import { ConfigWatch } from '../../adapters/files/config-watch.js';
 import { DEFAULT_CONFIG, type Config } from '../../core/model/config.js';
+import { InputError } from '../../core/model/errors.js';
 import { configWarnings } from '../../core/model/policy.js';
 import type { Log } from '../../ports/log.js';
 import type { Server } from '../../services/server/server.js';
+
+const READ_AT_START: (keyof Config)[] = ['scheduler'];
 
 /** The config in force. It is followed on standby too, so that a takeover starts from the latest. */
 export class LiveConfig {
@@ -21,6 +25,8 @@ export class LiveConfig {
     announce(this.current, log);
     if (!this.#watch) return;
     const onConfig = (config: Config) => {
+      const fixed = READ_AT_START.find((key) => !deepEqual(config[key], this.current[key]));
+      if (fixed) throw new InputError(`a change to "${fixed}" needs a restart of the server`);
       this.current = config;
       this.#refusal = undefined;
       this.#server?.reload(config);

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { duration, machineNames, positiveDuration, share } from './fields.js';
 import { LIMITS } from './limits.js';
 import { DEFAULT_RESPONSES, RESPONSES, SIGNAL_CLASSES, type Response, type SignalClass } from './signal.js';
-import { MODES, STEPS } from './states.js';
+import { MODES, SCHEDULERS, STEPS } from './states.js';
 import { DAY, HOUR, MINUTE } from './time.js';
 
 const label = z.union([z.string().trim().min(1).max(LIMITS.nameLength), z.number().transform(String)], {
@@ -103,9 +103,7 @@ const responses = z
 export const configFileSchema = z.strictObject({
   $schema: z.string().optional(),
   mode: z.enum(MODES).default('observe'),
-  scheduler: z
-    .literal('none', { error: 'is not supported: this release runs on plain hosts, so write none' })
-    .optional(),
+  scheduler: z.enum(SCHEDULERS).default('none'),
   fleet: z
     .union([z.string().min(1), fleetList], { error: 'is not a fleet: write a list of machines, or the path of a CSV' })
     .default([]),

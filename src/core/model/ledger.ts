@@ -1,8 +1,9 @@
 import type { Job } from '../rendezvous/job.js';
 import type { JobCounts, MachineCounts, Outage, Silence } from './counts.js';
 import type { Decision } from './decision.js';
+import type { NodeFacts, Sight } from './node.js';
 import type { Report } from './protocol.js';
-import type { Repair } from './repair.js';
+import type { Repair, Run } from './repair.js';
 import type { Signal } from './signal.js';
 import type { Seconds, Span } from './time.js';
 import type { IssuedToken } from './token.js';
@@ -37,6 +38,11 @@ export interface Page {
 interface FactTypes {
   // Written from the agents' reports.
   agent: AgentFacts;
+  // Written from the scheduler's reports.
+  node: NodeFacts;
+  sight: Sight;
+  // Written as the server runs a step.
+  run: Run;
   // Written by the health service.
   verdict: Verdict;
   counts: MachineCounts;
@@ -124,6 +130,9 @@ export const SELF_DOUBT_PAGE = 'fleet-silent';
 export class Ledger {
   readonly facts: Tables = {
     agent: new FactTable(),
+    node: new FactTable(),
+    sight: new FactTable(),
+    run: new FactTable(),
     verdict: new FactTable(),
     counts: new FactTable(),
     job: new FactTable(),

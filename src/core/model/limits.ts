@@ -47,4 +47,5 @@ export const LIMITS = {
   findingsPerVerdict: 32,
   evidencePerFinding: 8,
   attemptsKept: 32,
+  cordonsKept: 4,
 } as const;

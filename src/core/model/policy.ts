@@ -21,12 +21,19 @@ export function poolPolicy(config: Config, pool: string): PoolPolicy {
 }
 
 export function poolNames(config: Config): string[] {
-  return [...new Set([DEFAULT_POOL, ...config.fleet.flatMap(({ pool }) => pool ?? [])])];
+  // A scheduler brings pools of its own.
+  const named = config.scheduler === 'none' ? [] : Object.keys(config.pools);
+  return [...new Set([DEFAULT_POOL, ...config.fleet.flatMap(({ pool }) => pool ?? []), ...named])];
 }
 
 /** Several heartbeats fit into the time after which a machine is silent. */
 export function heartbeatInterval(config: Config): Seconds {
   return Math.min(10, config.rules.silence.after / 4);
+}
+
+/** How long a machine has to be heard before its silence is judged. */
+export function silencePatience(config: Config): Seconds {
+  return config.rules.silence.after + heartbeatInterval(config);
 }
 
 /** What is allowed, but is probably not what its writer wants. */

@@ -87,8 +87,19 @@ export interface Orders {
   cordon?: string;
   /** It was in place when a step began that may wipe the agent's memory, so a cordon found there is ours. */
   cordonPlaced?: boolean;
+  /** This scheduler keeps the cordon and drains, so a step is ordered only once it has found the machine ours. */
+  scheduler?: string;
+  checkpoints?: CheckpointRequest[];
   /** When it is withdrawn, a drain or a burn-in is stopped, but a step runs to its end. */
   task?: Task;
+}
+
+/** Only the agent can reach a pod's processes. It sends the signal once for an id. */
+export interface CheckpointRequest {
+  id: string;
+  /** The pod's UID. */
+  pod: string;
+  signal: string;
 }
 
 export interface Task {

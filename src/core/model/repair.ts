@@ -10,6 +10,7 @@ export interface Wait {
     | 'maintenance'
     | 'other-cordon'
     | 'cordon-state'
+    | 'scheduler'
     | 'approval'
     | 'machine'
     | 'jobs'
@@ -25,12 +26,22 @@ export interface Wait {
 
 export interface Attempt {
   task: Task;
+  /** Who runs it, where that is not the agent. */
+  by?: 'server' | 'scheduler';
   startedAt: Seconds;
   deadline: Seconds;
   /** The machine is not told of it for now. */
   withheld?: boolean;
   /** It is a step, and the agent has said that it began. */
   stepBegun?: boolean;
+}
+
+/** A step that the server runs itself. It is stored before it begins, so that it begins at most once. */
+export interface Run extends TaskReport {
+  /** The term of the server that began it. */
+  term: number;
+  /** The machine is known to be off at this moment. */
+  off?: boolean;
 }
 
 export interface EndedAttempt {

@@ -15,6 +15,7 @@ export const signalFields = {
   class: z.enum(SIGNAL_CLASSES),
   id: z.string().min(1).max(LIMITS.nameLength).optional(),
   job: cutText(LIMITS.nameLength).min(1).optional(),
+  pod: cutText(LIMITS.nameLength).min(1).optional(),
   jobMachines: z.int().min(1).optional(),
   xid: z.int().min(0).optional(),
   sxid: z.int().min(0).optional(),

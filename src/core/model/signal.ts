@@ -51,6 +51,8 @@ export interface Signal extends Symptom {
   at: Seconds;
   machine: string;
   job?: string;
+  /** The UID of the pod behind it, which the scheduler turns into a job. */
+  pod?: string;
   /** How many machines the job spans. */
   jobMachines?: number;
   /** How many records this signal stands for; 1 where absent. */

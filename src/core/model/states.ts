@@ -1,6 +1,8 @@
 export const MODES = ['observe', 'approve', 'act'] as const;
 export type Mode = (typeof MODES)[number];
 
+export const SCHEDULERS = ['none', 'kubernetes', 'slurm'] as const;
+
 export const STATES = [
   'Healthy',
   'Held',

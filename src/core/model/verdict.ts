@@ -6,7 +6,7 @@ export const EARLIER_BOOT = 'earlier';
 
 /** One ground for a verdict. Repeats of it are merged, and the latest gives the time and the boot. */
 export interface Finding {
-  rule: 'signal' | 'machine' | 'restarts' | 'pageFaults' | 'flapping' | 'silence' | 'person';
+  rule: 'signal' | 'machine' | 'restarts' | 'pageFaults' | 'flapping' | 'silence' | 'person' | 'strayCordon';
   response: VerdictResponse;
   reason: string;
   class?: SignalClass;
@@ -30,14 +30,18 @@ export interface Verdict {
   repeatOffender?: string;
 }
 
+/** A stray cordon does not say what is wrong, so a fault of the same strength speaks for the verdict. */
 export function isStronger(finding: Finding, than: Finding): boolean {
-  return RESPONSES.indexOf(finding.response) > RESPONSES.indexOf(than.response);
+  const lead = RESPONSES.indexOf(finding.response) - RESPONSES.indexOf(than.response);
+  return lead > 0 || (lead === 0 && isStrayCordon(than) && !isStrayCordon(finding));
 }
 
 /** The first of the strongest findings. */
 export function strongest(verdict: Verdict): Finding {
   return verdict.findings.reduce((best, finding) => (isStronger(finding, best) ? finding : best));
 }
+
+export const isStrayCordon = ({ rule }: Finding): boolean => rule === 'strayCordon';
 
 export function evicts(finding: Finding): boolean {
   return finding.response !== 'cordon-for-diagnostics';

@@ -37,7 +37,10 @@ export const machineView = z.object({
   power: z.string().optional(),
   elastic: z.boolean().optional(),
   agent: z.enum(['none', 'up', 'silent', 'stopped']),
-  problem: z.string().optional().describe('What its agent reports to be wrong with itself'),
+  problem: z
+    .string()
+    .optional()
+    .describe('What its agent reports to be wrong with itself, or why its scheduler does not do as asked'),
   step: z.string().optional(),
   maintenanceUntil: time.optional(),
   verdict: z.object({ at: time, response: z.enum(RESPONSES), reason: z.string() }).optional(),

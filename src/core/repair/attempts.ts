@@ -1,11 +1,11 @@
 import { isStep } from '../agent/actions.js';
 import { LIMITS } from '../model/limits.js';
-import type { Report, Task } from '../model/protocol.js';
+import type { Report, Task, TaskReport } from '../model/protocol.js';
 import type { Attempt, EndedAttempt, Repair } from '../model/repair.js';
 import { formatDuration, type Seconds } from '../model/time.js';
 import { namedGpus } from './demands.js';
 import { wait, type Hold, type Move } from './moves.js';
-import type { Accused } from './situation.js';
+import type { Accused, Situation } from './situation.js';
 
 export type Outcome = Pick<EndedAttempt, 'status' | 'detail'>;
 
@@ -16,6 +16,7 @@ export function begin(
   timeout: Seconds,
   situation: Accused,
   extra?: Partial<Task>,
+  by?: Attempt['by'],
 ): Repair {
   const { verdict, report, now } = situation;
   const { next, ...rest } = repair;
@@ -28,7 +29,7 @@ export function begin(
     ...namedGpus(situation),
     ...extra,
   };
-  return { ...rest, attempts, attempt: { task, startedAt: now, deadline: now + timeout } };
+  return { ...rest, attempts, attempt: { task, ...(by && { by }), startedAt: now, deadline: now + timeout } };
 }
 
 export function end(repair: Repair, { task }: Attempt, outcome: Outcome, { now }: Accused): Repair {
@@ -39,8 +40,22 @@ export function end(repair: Repair, { task }: Attempt, outcome: Outcome, { now }
   };
 }
 
-export function reportOf({ task }: Attempt, { report }: Accused) {
-  return report?.task?.id === task.id ? report.task : undefined;
+export function reportOf({ task }: Attempt, { report, run, node }: Situation): TaskReport | undefined {
+  return [report?.task, run, node?.task].find((each) => each?.id === task.id);
+}
+
+/** Whether the last look before it has been taken, where the one who runs it cannot take that itself. */
+export function isCleared(attempt: Attempt, situation: Situation): boolean {
+  const { task, by } = attempt;
+  const { scheduled, node, report, silent } = situation;
+  if (scheduled) return node?.readyFor === task.id;
+  if (by !== 'server' || silent) return true;
+  return report?.cordon.by === 'us' && (task.force === true || report.canEvict || report.jobs?.length === 0);
+}
+
+/** Whoever runs it has never been told of it. */
+function neverBegan({ task, by }: Attempt, { scheduled, node }: Situation): boolean {
+  return by === 'server' || (scheduled && by === undefined && node?.wasReadyFor !== task.id);
 }
 
 /** The agent has lost its data folder since the step began. Told of the step, it would run it again. */
@@ -61,8 +76,11 @@ export function hasRebooted({ task }: Attempt, { report }: Accused): boolean {
 export function lateOutcome(attempt: Attempt, situation: Accused): Outcome | undefined {
   if (attempt.withheld || situation.now < Math.max(attempt.deadline, situation.syncedAt)) return undefined;
   const limit = formatDuration(attempt.task.timeout);
-  return reportOf(attempt, situation)
-    ? { status: 'failed', detail: `it did not end within ${limit}` }
+  const heard = reportOf(attempt, situation);
+  if (heard?.status === 'succeeded') return { status: 'failed', detail: `no new boot was seen within ${limit}` };
+  if (heard) return { status: 'failed', detail: `it did not end within ${limit}` };
+  return neverBegan(attempt, situation)
+    ? { status: 'refused', detail: `for ${limit} ${whyNotBegun(attempt, situation)}` }
     : { status: 'unknown', detail: `the agent said nothing of it for ${limit}` };
 }
 
@@ -75,7 +93,7 @@ export function waitFor(repair: Repair, attempt: Attempt, hold: Hold | undefined
 
   const { kind } = attempt.task;
   const until = Math.max(running.deadline, situation.syncedAt);
-  if (heard && isStep(kind)) running.stepBegun = true;
+  if (heard && isStep(kind) && !attempt.by) running.stepBegun = true;
   if (isForgotten(running, situation.report)) {
     const reason = `the ${kind} began, but the agent has lost its data folder, so its end is not known`;
     return wait({ ...repair, attempt: running }, { for: 'task', reason, until }, situation);
@@ -83,8 +101,18 @@ export function waitFor(repair: Repair, attempt: Attempt, hold: Hold | undefined
   const silence = situation.silent ? '; the machine is silent' : '';
   const reason = heard
     ? `the ${kind} is running${heard.detail ? `: ${heard.detail}` : ''}${silence}`
-    : `the ${kind} is ordered, but ${situation.report ? 'the agent has not begun it' : 'no agent has joined from it'}${silence}`;
+    : `the ${kind} is ordered, but ${whyNotBegun(attempt, situation)}${silence}`;
   return wait({ ...repair, attempt: running }, { for: 'task', reason, until }, situation);
+}
+
+function whyNotBegun(attempt: Attempt, situation: Situation): string {
+  const { node, report } = situation;
+  if (attempt.by === 'scheduler') return node?.problem ?? 'its scheduler has not begun it';
+  if (!isCleared(attempt, situation)) {
+    return node?.problem ?? node?.preparing ?? 'it has not been found to be ours and empty';
+  }
+  if (attempt.by === 'server') return 'the server has not begun it';
+  return report ? 'the agent has not begun it' : 'no agent has joined from it';
 }
 
 const ENDINGS: Record<Outcome['status'], string> = {

@@ -39,12 +39,17 @@ export class Budget {
 
   /** Says whether that changed anything. */
   set(machine: string, standing: Standing): boolean {
-    const before = this.#standings.get(machine);
-    if (shallowEqual(before, standing)) return false;
-    if (before) this.#count(before, -1);
+    if (shallowEqual(this.#standings.get(machine), standing)) return false;
+    this.remove(machine);
     this.#count(standing, 1);
     this.#standings.set(machine, standing);
     return true;
+  }
+
+  remove(machine: string): void {
+    const standing = this.#standings.get(machine);
+    if (standing) this.#count(standing, -1);
+    this.#standings.delete(machine);
   }
 
   fleet(): Slots {

@@ -28,15 +28,25 @@ export class Capacity {
   set(machine: string, share: Share): boolean {
     const before = this.#shares.get(machine);
     if (before?.pool === share.pool && before.total === share.total && before.serving === share.serving) return false;
-    const sum = this.pools.get(share.pool) ?? { total: 0, serving: 0 };
-    const serving = sum.serving + share.serving - (before?.serving ?? 0);
-    // Rounding keeps the error of fractional weights from adding up over the years.
-    this.pools.set(share.pool, {
-      total: sum.total + share.total - (before?.total ?? 0),
-      serving: Math.round(serving * 1e8) / 1e8,
-    });
+    this.remove(machine);
+    this.#count(share, 1);
     this.#shares.set(machine, share);
     return true;
+  }
+
+  remove(machine: string): void {
+    const share = this.#shares.get(machine);
+    if (share) this.#count(share, -1);
+    this.#shares.delete(machine);
+  }
+
+  #count({ pool, total, serving }: Share, sign: 1 | -1): void {
+    const sum = this.pools.get(pool) ?? { total: 0, serving: 0 };
+    // Rounding keeps the error of fractional weights from adding up over the years.
+    this.pools.set(pool, {
+      total: sum.total + sign * total,
+      serving: Math.round((sum.serving + sign * serving) * 1e8) / 1e8,
+    });
   }
 
   around(machine: string): Room {

@@ -1,14 +1,19 @@
 import type { Repair } from '../model/repair.js';
-import { formatDuration } from '../model/time.js';
+import { formatDuration, type Seconds } from '../model/time.js';
 import { demandsRepair, restsOnOldFaults } from './demands.js';
 import { cannotBegin, PAGE_AFTER, tenantsOf } from './holds.js';
+import { isDead, isLost, jobsOf, namesOf } from './keeper.js';
 import { wait, type Hold, type Move } from './moves.js';
 import type { Accused } from './situation.js';
+import { nextStep } from './steps.js';
 
 /** A cordoned machine waits for the budget last, so that it never holds a slot that it cannot use. */
 export function cordoned(repair: Repair, situation: Accused): Move {
   const hold =
-    cannotBegin(repair, situation) ?? approval(repair, situation) ?? silence(situation) ?? jobs(repair, situation);
+    cannotBegin(repair, situation) ??
+    approval(repair, situation) ??
+    silence(repair, situation) ??
+    jobs(repair, situation);
   return wait(repair, hold ?? { for: 'budget', reason: 'no slot of the budget is free' }, situation);
 }
 
@@ -20,28 +25,48 @@ function approval(repair: Repair, situation: Accused): Hold | undefined {
   return hold('its fault is from before it joined, or from before the mode was act, so its drain needs a person');
 }
 
-/** Every step runs through the agent. Waiting costs no slot, and a machine that comes back needs nobody. */
-function silence({ silent }: Accused): Hold | undefined {
-  return silent
-    ? { for: 'machine', reason: 'it is silent, and no step can reach it', pageAfter: PAGE_AFTER }
-    : undefined;
+/** Waiting costs no slot, and a machine that comes back needs nobody. */
+function silence(repair: Repair, situation: Accused): Hold | undefined {
+  if (!situation.silent) return undefined;
+  const hold = (reason: string, until?: Seconds): Hold => ({ for: 'machine', reason, until, pageAfter: PAGE_AFTER });
+  if (!isLost(situation)) return hold('its agent is silent, though its scheduler hears from it');
+  if (!nextStep(repair, situation)) return hold('it is silent, and no step can reach it');
+  if (isDead(situation)) return undefined;
+  return hold('it is silent, but that is not known to be its own fault', situation.syncedAt);
 }
 
 function jobs({ stalled, since }: Repair, situation: Accused): Hold | undefined {
-  const { report, drain, now } = situation;
+  const { scheduled, report, drain, now } = situation;
   const tenants = tenantsOf(situation);
-  const empty = report?.jobs?.length === 0 && tenants.length === 0;
+  const known = jobsOf(situation);
+  const empty = known?.length === 0 && tenants.length === 0;
   if (stalled) {
     if (stalled.retryAt === undefined ? empty : now >= stalled.retryAt) return undefined;
     return { for: 'jobs', reason: `its drain is blocked: ${stalled.blocker}`, until: stalled.retryAt };
   }
-  if (empty || demandsRepair(situation)) return undefined;
+  if (empty || isDead(situation)) return undefined;
+  const staying = scheduled ? jobsThatStay(situation) : undefined;
+  if (staying || demandsRepair(situation)) return staying;
 
-  const running = [...tenants, ...(report?.jobs ?? [])].join(', ') || 'it is not known which run';
+  const running = [...tenants, ...namesOf(known)].join(', ') || 'it is not known which run';
   const reason = `diagnostics evict nobody, so it waits for its jobs to end: ${running}`;
-  if (!report?.canEvict && tenants.length === 0) return { for: 'jobs', reason, pageAfter: drain.diagnoseWithin };
+  const canEvict = scheduled || report?.canEvict;
+  if (!canEvict && tenants.length === 0) return { for: 'jobs', reason, pageAfter: drain.diagnoseWithin };
   const until = since + drain.diagnoseWithin;
   return now >= until
     ? undefined
     : { for: 'jobs', reason: `${reason} (at most ${formatDuration(drain.diagnoseWithin)})`, until };
+}
+
+/** A job that may not be evicted is waited for here, where it costs no slot, unless the drain is to be forced. */
+function jobsThatStay(situation: Accused): Hold | undefined {
+  const { node, drain } = situation;
+  if (!node?.jobs) {
+    const cause = node?.problem === undefined ? ' yet' : `: ${node.problem}`;
+    return { for: 'jobs', reason: `its scheduler has not said what runs on it${cause}`, pageAfter: PAGE_AFTER };
+  }
+  const staying = node.jobs.filter(({ evictable }) => !evictable);
+  if (staying.length === 0 || (drain.force && demandsRepair(situation))) return undefined;
+  const reason = `it waits for jobs that may not be evicted: ${namesOf(staying).join(', ')}`;
+  return { for: 'jobs', reason, pageAfter: drain.diagnoseWithin };
 }

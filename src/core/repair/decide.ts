@@ -6,9 +6,11 @@ import { demandsRepair, isOver } from './demands.js';
 import { draining } from './draining.js';
 import { governorHold } from './governor.js';
 import { cannotBegin, standstill } from './holds.js';
-import { climb, remediating, stepsRun } from './ladder.js';
+import { cordonOf } from './keeper.js';
+import { climb, remediating } from './ladder.js';
 import { close, quarantine, stay, transition, wait, type Move } from './moves.js';
 import type { Accused, Situation } from './situation.js';
+import { stepsRun } from './steps.js';
 import { beginBurnIn, validating } from './validating.js';
 
 /**
@@ -28,13 +30,17 @@ export function decide(start: Repair, situation: Situation): Move {
 }
 
 function nextMove(repair: Repair, situation: Situation): Move {
-  const { verdict, report } = situation;
-  const lifted = report?.cordon.by === 'lifted' && report.cordon.id === repair.cordon;
+  const { verdict, scheduled, node, blind } = situation;
+  const cordon = cordonOf(situation);
+  const lifted = cordon?.by === 'lifted' && cordon.id === repair.cordon;
   if (repair.state === 'Retired') {
     return stay(lifted ? { ...repair, cordon: undefined, cordonPlaced: undefined } : repair);
   }
   if (verdict && repair.closed?.verdictId === verdict.id) return stay(repair);
   if (lifted) return close(repair, 'dismissed', 'a person lifted the cordon', situation);
+  if (scheduled && !node && blind === undefined && repair.state !== 'Healthy') {
+    return close(repair, 'dismissed', 'its scheduler no longer lists it', situation);
+  }
   if (verdict) return withVerdict(takeUp(repair, situation as Accused), situation as Accused);
   if (repair.verdictId === undefined) return stay(repair);
   if (situation.mode === 'observe' && repair.state !== 'Healthy') {

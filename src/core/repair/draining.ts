@@ -3,8 +3,10 @@ import { formatDuration, MINUTE, type Seconds } from '../model/time.js';
 import { begin, describeOutcome, hasRebooted, reportedOutcome, reportOf, waitFor } from './attempts.js';
 import { demandsRepair } from './demands.js';
 import { cannotBegin, handsOff, tenantsOf } from './holds.js';
+import { isDead, jobsOf } from './keeper.js';
 import { transition, wait, type Move } from './moves.js';
 import type { Accused } from './situation.js';
+import { nextStep } from './steps.js';
 
 export const DRAIN_RETRY: Seconds = MINUTE;
 
@@ -34,9 +36,11 @@ export function draining(repair: Repair, situation: Accused): Move {
 
   const outcome = attempt && reportedOutcome(attempt, situation);
   const tenants = tenantsOf(situation);
-  if (outcome?.status === 'succeeded' && tenants.length === 0) {
+  const isPastDraining = isDead(situation) && nextStep(repair, situation) !== undefined;
+  if ((outcome?.status === 'succeeded' || isPastDraining) && tenants.length === 0) {
     const { stalled, ...drained } = idle;
-    return { repair: { ...drained, next: { do: 'repair', because: 'it is drained' } }, decisions: [] };
+    const because = isPastDraining ? 'it is dead, so nothing can be drained' : 'it is drained';
+    return { repair: { ...drained, next: { do: 'repair', because } }, decisions: [] };
   }
 
   // Time spent under a hold is not the drain's: it gets its whole timeout when the hold ends.
@@ -65,13 +69,17 @@ export function draining(repair: Repair, situation: Accused): Move {
     return wait(current, { for: 'task', reason: `${next.because}; the drain will be tried again`, until }, situation);
   }
   const timeLeft = Math.max(1, (deadline ?? now) - now);
-  return { repair: begin(current, 'drain', timeLeft, situation, { grace: drain.grace }), decisions: [] };
+  const by = situation.scheduled ? 'scheduler' : undefined;
+  return { repair: begin(current, 'drain', timeLeft, situation, { grace: drain.grace }, by), decisions: [] };
 }
 
 function outOfTime(repair: Repair, situation: Accused): Move {
   const { attempt, next, stalled, ...idle } = repair;
   const { now, drain, report } = situation;
-  const blocker = blockerOf(attempt, situation) ?? next?.because ?? 'its agent has not finished the drain';
+  const blocker =
+    blockerOf(attempt, situation) ??
+    next?.because ??
+    `its ${situation.scheduled ? 'scheduler' : 'agent'} has not finished the drain`;
   const reason = `still blocked after ${formatDuration(drain.timeout)}: ${blocker}`;
   if (drain.force && report && !situation.silent) {
     return {
@@ -79,13 +87,14 @@ function outOfTime(repair: Repair, situation: Accused): Move {
       decisions: [],
     };
   }
-  const retryAt = report?.jobs?.length || situation.tenants.length > 0 ? undefined : now + drain.timeout;
+  const retryAt = jobsOf(situation)?.length || situation.tenants.length > 0 ? undefined : now + drain.timeout;
   return transition({ ...idle, stalled: { blocker, retryAt } }, 'Cordoned', `the drain is ${reason}`, situation);
 }
 
 function blockerOf(attempt: Attempt | undefined, situation: Accused): string | undefined {
   const { report, silent } = situation;
   if (situation.tenants.length > 0) return tenantsOf(situation).join(', ');
+  if (situation.scheduled) return attempt && (reportOf(attempt, situation)?.detail ?? situation.node?.problem);
   if (!report) return 'no agent has joined from it';
   if (silent) return 'it is silent';
   return report.jobs?.length ? report.jobs.join(', ') : attempt && reportOf(attempt, situation)?.detail;

@@ -1,28 +1,24 @@
 import type { GovernorSettings } from '../model/config.js';
 import type { Repair } from '../model/repair.js';
 import { formatDuration } from '../model/time.js';
-import { strongest, type Finding } from '../model/verdict.js';
+import { strongest } from '../model/verdict.js';
 import { percent } from '../model/words.js';
 import type { Room } from './capacity.js';
 import { demandsRepair } from './demands.js';
 import { PAGE_AFTER } from './holds.js';
-import { stepsLeft } from './ladder.js';
+import { cordonOf, isLost, ownSilence } from './keeper.js';
 import { cordon, transition, type Hold, type Move } from './moves.js';
 import type { Accused, Situation } from './situation.js';
+import { stepsLeft } from './steps.js';
 
 export type Tier = 'evict' | 'derate' | 'halt';
 
 /** Shares such as 70% have no exact binary form, and a pool that is exactly at its floor is not under it. */
 const ROUNDING = 1e-12;
 
-/** The finding that the machine's present silence is its own fault. */
-export function ownSilence({ verdict, report }: Pick<Situation, 'verdict' | 'report'>): Finding | undefined {
-  return verdict?.findings.find(({ rule, bootId }) => rule === 'silence' && bootId === report?.bootId);
-}
-
 /** It may only be cut off from us, and serve again at any moment, so its cordon is not free. */
 function isUnheard(situation: Situation): boolean {
-  return situation.silent && situation.report?.cordon.by !== 'other' && !ownSilence(situation);
+  return isLost(situation) && cordonOf(situation)?.by !== 'other' && !ownSilence(situation);
 }
 
 const isForced = ({ verdict }: Accused) => verdict.findings.some(({ force }) => force);

@@ -1,5 +1,6 @@
 import type { Repair } from '../model/repair.js';
 import { isWithin, MINUTE, type Seconds } from '../model/time.js';
+import { cordonOf } from './keeper.js';
 import type { Hold } from './moves.js';
 import type { Situation } from './situation.js';
 
@@ -7,9 +8,11 @@ import type { Situation } from './situation.js';
 export const PAGE_AFTER: Seconds = 15 * MINUTE;
 
 /** Why no machine may be taken out of service. */
-export function standstill({ mode, paused }: Situation): Hold | undefined {
+export function standstill({ mode, paused, blind, scheduled, node }: Situation): Hold | undefined {
   if (mode === 'observe') return { for: 'mode', reason: 'the mode is observe, which changes nothing' };
-  return paused ? { for: 'resume', reason: 'repairs are paused' } : undefined;
+  if (paused) return { for: 'resume', reason: 'repairs are paused' };
+  if (blind !== undefined) return { for: 'scheduler', reason: blind };
+  return scheduled && !node ? { for: 'scheduler', reason: 'its scheduler does not list it' } : undefined;
 }
 
 /** Why nothing may run on this machine, not even a burn-in. */
@@ -18,15 +21,24 @@ export function handsOff({ maintenance }: Repair, situation: Situation): Hold | 
   if (maintenance && isWithin(maintenance, situation.now)) {
     return { for: 'maintenance', reason: `${maintenance.by} has it under maintenance`, until: maintenance.to };
   }
-  if (situation.report?.cordon.by === 'other') return { for: 'other-cordon', reason: 'someone else has cordoned it' };
+  if (situation.node?.upkeep !== undefined) return { for: 'scheduler', reason: situation.node.upkeep };
+  if (cordonOf(situation)?.by === 'other') return { for: 'other-cordon', reason: 'someone else has cordoned it' };
   return undefined;
 }
 
 /** Why no drain or step may begin. */
 export function cannotBegin(repair: Repair, situation: Situation): Hold | undefined {
   const hold = handsOff(repair, situation) ?? standstill(situation);
-  if (hold || situation.report?.cordon.by !== 'unknown') return hold;
-  return { for: 'cordon-state', reason: 'its agent cannot tell who has cordoned it', pageAfter: PAGE_AFTER };
+  if (hold) return hold;
+  const reason = doubtAboutCordon(situation);
+  return reason === undefined ? undefined : { for: 'cordon-state', reason, pageAfter: PAGE_AFTER };
+}
+
+function doubtAboutCordon({ node, report }: Situation): string | undefined {
+  if (!node) return report?.cordon.by === 'unknown' ? 'its agent cannot tell who has cordoned it' : undefined;
+  if (node.cordon.by === 'us') return undefined;
+  if (node.cordon.by === 'unknown') return 'its state in the scheduler is not one that is understood';
+  return `its scheduler does not show our cordon${node.problem === undefined ? ' yet' : `: ${node.problem}`}`;
 }
 
 /** The launched jobs that are still on the machine, in words. */

@@ -1,5 +1,4 @@
 import type { Attempt, Repair } from '../model/repair.js';
-import type { Step } from '../model/states.js';
 import {
   begin,
   describeOutcome,
@@ -10,32 +9,20 @@ import {
   waitFor,
   type Outcome,
 } from './attempts.js';
-import { demandsReboot } from './demands.js';
 import { DRAIN_RETRY } from './draining.js';
 import { cannotStep, PAGE_AFTER } from './holds.js';
 import { quarantine, transition, wait, type Move } from './moves.js';
 import type { Accused } from './situation.js';
-
-/** A step that was refused never began, so it may still run. */
-export function stepsRun({ tried = [] }: Repair): string[] {
-  return tried.flatMap(({ kind, status }) => (kind === 'burn-in' || status === 'refused' ? [] : kind));
-}
-
-/** The rungs above every step that has run, less a GPU reset where that cannot help. */
-export function stepsLeft(repair: Repair, situation: Accused): Step[] {
-  const run = stepsRun(repair);
-  const highest = situation.ladder.findLastIndex((step) => run.includes(step));
-  return situation.ladder.slice(highest + 1).filter((step) => step !== 'reset-gpu' || !demandsReboot(situation));
-}
+import { nextStep, stepsLeft } from './steps.js';
 
 /** Begins the next step that the machine can run, or quarantines it. */
 export function climb(repair: Repair, because: string, situation: Accused): Move {
   const hold = cannotStep(repair, situation);
   if (hold) return wait(repair, hold, situation);
 
-  const left = stepsLeft(repair, situation);
-  const step = situation.silent ? undefined : left.find((each) => situation.report?.steps.includes(each));
+  const { step, by } = nextStep(repair, situation) ?? {};
   if (!step) {
+    const left = stepsLeft(repair, situation);
     const obstacle = situation.silent ? 'it is silent, so it cannot run' : 'its agent has no action for';
     return quarantine(
       repair,
@@ -43,11 +30,15 @@ export function climb(repair: Repair, because: string, situation: Accused): Move
       situation,
     );
   }
+  if (situation.silent && situation.now < situation.syncedAt) {
+    const reason = 'it is silent, but may only be out of our reach';
+    return wait(repair, { for: 'machine', reason, until: situation.syncedAt, pageAfter: PAGE_AFTER }, situation);
+  }
   if (step !== 'reset-gpu' && situation.hostsServer && !repair.rebootApproved) {
     const reason = `the server runs on it, so its ${step} needs a person`;
     return wait(repair, { for: 'approval', reason, pageAfter: PAGE_AFTER }, situation);
   }
-  const begun = begin(repair, step, situation.timeouts[step], situation, repair.forced ? { force: true } : {});
+  const begun = begin(repair, step, situation.timeouts[step], situation, repair.forced ? { force: true } : {}, by);
   if (step === 'reimage' || step === 'replace') {
     if (situation.report?.cordon.by === 'us') begun.cordonPlaced = true;
     if (situation.report?.gpus) begun.gpuCount ??= situation.report.gpus;
@@ -85,6 +76,7 @@ export function remediating(repair: Repair, attempt: Attempt, situation: Accused
 function outcomeOf(attempt: Attempt, situation: Accused): Outcome | undefined {
   const { kind } = attempt.task;
   const reported = reportedOutcome(attempt, situation);
+  if (attempt.by) return outcomeFromOutside(attempt, reported, situation);
   if (hasRebooted(attempt, situation)) {
     if (kind === 'reset-gpu') return { status: 'unknown', detail: 'the machine rebooted meanwhile' };
     // A new boot proves a reboot. Of a new image it is the only sign, as the old agent's memory goes with the disk.
@@ -94,4 +86,10 @@ function outcomeOf(attempt: Attempt, situation: Accused): Outcome | undefined {
   }
   const awaitsBoot = kind === 'reboot' && (reported?.status === 'succeeded' || reported?.status === 'unknown');
   return awaitsBoot || !reported ? lateOutcome(attempt, situation) : reported;
+}
+
+/** A step that is run from outside the machine has worked once its command has ended and the machine has booted. */
+function outcomeFromOutside(attempt: Attempt, reported: Outcome | undefined, situation: Accused): Outcome | undefined {
+  if (reported && reported.status !== 'succeeded' && reported.status !== 'unknown') return reported;
+  return reported && hasRebooted(attempt, situation) ? { status: 'succeeded' } : lateOutcome(attempt, situation);
 }

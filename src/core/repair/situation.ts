@@ -1,6 +1,9 @@
 import type { Config } from '../model/config.js';
+import type { NodeFacts } from '../model/node.js';
 import type { PoolPolicy } from '../model/policy.js';
 import type { Report } from '../model/protocol.js';
+import type { Run } from '../model/repair.js';
+import type { Step } from '../model/states.js';
 import type { Seconds } from '../model/time.js';
 import type { Verdict } from '../model/verdict.js';
 
@@ -11,8 +14,18 @@ export interface Situation extends PoolPolicy, Pick<Config, 'drain' | 'timeouts'
   verdict: Verdict | undefined;
   /** What its agent said last, if it has one. */
   report: Report | undefined;
+  /** A scheduler keeps the fleet's cordons and drains its machines. Otherwise each agent does. */
+  scheduled: boolean;
+  /** What its scheduler said last, if that lists it. */
+  node: NodeFacts | undefined;
+  /** Why the scheduler's view cannot be trusted. */
+  blind: string | undefined;
+  /** The steps that the server can run on it, without its agent. */
+  serverSteps: readonly Step[];
+  run: Run | undefined;
   /** The jobs of `fleethealth run` that have workers on it. They may hold no GPU, so its agent may not see them. */
   tenants: string[];
+  /** Its agent is not heard. */
   silent: boolean;
   paused: boolean;
   /** Since when its pool has been in `act`. */

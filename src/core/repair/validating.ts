@@ -11,9 +11,9 @@ import {
 } from './attempts.js';
 import { demandsRepair } from './demands.js';
 import { handsOff } from './holds.js';
-import { stepsRun } from './ladder.js';
 import { close, quarantine, wait, type Move } from './moves.js';
 import type { Accused } from './situation.js';
+import { stepsRun } from './steps.js';
 
 /** A burn-in harms nothing, so one whose end was lost is run again, up to this many times in all. */
 const BURN_IN_TRIES = 3;
@@ -56,7 +56,9 @@ export function validating(repair: Repair, attempt: Attempt, situation: Accused)
 }
 
 function outcomeOf(repair: Repair, attempt: Attempt, situation: Accused): Outcome | undefined {
-  const meanwhile = situation.verdict.findings.find(({ rule, at }) => rule !== 'person' && at > repair.since);
+  const meanwhile = situation.verdict.findings.find(
+    ({ rule, at }) => rule !== 'person' && rule !== 'strayCordon' && at > repair.since,
+  );
   if (meanwhile) return { status: 'failed', detail: `${meanwhile.reason} meanwhile` };
   if (hasRebooted(attempt, situation)) return { status: 'failed', detail: 'the machine rebooted meanwhile' };
   return reportedOutcome(attempt, situation) ?? lateOutcome(attempt, situation);

@@ -92,8 +92,9 @@ export class TaskRunner {
     }
     if (!isStep(kind)) return undefined;
     const busy = this.actions.drain || force ? undefined : await users.obstacle(0);
-    await cordon.look();
-    const detail = cordon.report.by === 'us' ? busy : this.#whyNotOurs();
+    const isOurs = this.state.orders?.scheduler !== undefined;
+    if (!isOurs) await cordon.look();
+    const detail = isOurs || cordon.report.by === 'us' ? busy : this.#whyNotOurs();
     return detail === undefined ? undefined : { status: 'refused', detail };
   }
 

@@ -1,7 +1,7 @@
 import type { Config } from '../../core/model/config.js';
 import type { Fleet, Machine } from '../../core/model/fleet.js';
 import { SELF_DOUBT_PAGE, WHOLE_FLEET, type LedgerOf } from '../../core/model/ledger.js';
-import { heartbeatInterval, poolPolicy } from '../../core/model/policy.js';
+import { poolPolicy, silencePatience } from '../../core/model/policy.js';
 import { UNTOUCHED, type Repair } from '../../core/model/repair.js';
 import type { Seconds } from '../../core/model/time.js';
 import type { Situation } from '../../core/repair/situation.js';
@@ -15,12 +15,15 @@ export interface ServerHost {
 export interface ControllerContext {
   config: Config;
   fleet: Fleet;
-  ledger: LedgerOf<'repair' | 'pause' | 'since'>;
+  ledger: LedgerOf<'repair' | 'pause' | 'since' | 'run'>;
   startedAt: Seconds;
   host: ServerHost;
 }
 
 export const actKey = (pool: string) => `act/${pool}`;
+
+/** Stands for every pool that only the scheduler names. */
+export const OTHER_POOLS = '';
 
 export function repairOf({ ledger }: ControllerContext, machine: string): Repair {
   return ledger.facts.repair.get(machine) ?? UNTOUCHED;
@@ -34,6 +37,10 @@ export function situationOf(context: ControllerContext, machine: string, now: Se
   const { config, fleet, host, startedAt } = context;
   const { facts } = context.ledger;
   const { pool } = fleet.join(machine);
+  const scheduled = config.scheduler !== 'none';
+  const sight = facts.sight.get(WHOLE_FLEET);
+  const patience = silencePatience(config);
+  const sightedAt = sight?.trouble === undefined ? (sight?.since ?? startedAt) : Infinity;
   const report = facts.agent.get(machine)?.report;
   const silence = facts.silence.get(machine);
   const inReachAt = silence && facts.page.get(SELF_DOUBT_PAGE) ? Infinity : (silence?.notBefore ?? -Infinity);
@@ -49,11 +56,16 @@ export function situationOf(context: ControllerContext, machine: string, now: Se
     machine,
     verdict: facts.verdict.get(machine),
     report,
+    scheduled,
+    node: facts.node.get(machine),
+    blind: sight?.trouble,
+    serverSteps: [],
+    run: facts.run.get(machine),
     tenants: facts.tenants.get(machine) ?? [],
     silent: silence !== undefined,
     paused: facts.pause.get(WHOLE_FLEET) !== undefined,
-    actSince: facts.since.get(actKey(pool)),
+    actSince: facts.since.get(actKey(pool)) ?? (mode === 'act' ? facts.since.get(actKey(OTHER_POOLS)) : undefined),
     hostsServer: machine === host.name || (report !== undefined && report.bootId === host.bootId),
-    syncedAt: Math.max(inReachAt, startedAt + config.rules.silence.after + heartbeatInterval(config)),
+    syncedAt: Math.max(inReachAt, startedAt + patience, sightedAt + patience),
   };
 }

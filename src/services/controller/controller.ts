@@ -1,7 +1,7 @@
 import { deepEqual } from 'fast-equals';
 import { Deadlines } from '../../core/model/deadlines.js';
 import { poolNames, poolPolicy } from '../../core/model/policy.js';
-import type { Repair } from '../../core/model/repair.js';
+import { UNTOUCHED, type Repair } from '../../core/model/repair.js';
 import { holdsSlot, type State } from '../../core/model/states.js';
 import { formatDuration, type Seconds } from '../../core/model/time.js';
 import { strongest } from '../../core/model/verdict.js';
@@ -11,9 +11,10 @@ import { decide } from '../../core/repair/decide.js';
 import { beginDraining } from '../../core/repair/draining.js';
 import { govern, tierOf } from '../../core/repair/governor.js';
 import { handsOff } from '../../core/repair/holds.js';
+import { isAway } from '../../core/repair/keeper.js';
 import { cordon, stay, type Move } from '../../core/repair/moves.js';
 import type { Accused, Situation } from '../../core/repair/situation.js';
-import { actKey, gpusOf, repairOf, situationOf, type ControllerContext } from './context.js';
+import { actKey, gpusOf, OTHER_POOLS, repairOf, situationOf, type ControllerContext } from './context.js';
 import { Line } from './line.js';
 import { Pager } from './pager.js';
 
@@ -56,17 +57,19 @@ export class Controller {
 
   /** Moves on every machine whose facts have changed or whose time has come. Gives those whose orders may be new. */
   step(now: Seconds): Set<string> {
-    const { verdict, agent, silence, tenants } = this.#context.ledger.facts;
+    const { verdict, agent, node, sight, run, silence, tenants } = this.#context.ledger.facts;
+    const sightChanged = [...sight.changed('controller')].length > 0;
+    if (sightChanged) this.touchAll();
     const touched = this.#stale;
     this.#stale = new Set();
-    for (const table of [verdict, agent, silence]) {
+    for (const table of [verdict, agent, node, run, silence, tenants]) {
       for (const machine of table.changed('controller')) touched.add(machine);
     }
-    for (const machine of tenants.changed('controller')) {
-      if (this.#context.fleet.machines.has(machine)) touched.add(machine);
-    }
     for (const machine of this.#wakes.takeDue(now)) touched.add(machine);
-    if (touched.size === 0 && now < this.#pageAt) return touched;
+    if (touched.size === 0 && !sightChanged && now < this.#pageAt) return touched;
+    for (const machine of touched) {
+      if (!this.#context.fleet.machines.has(machine) && touched.delete(machine)) this.#drop(machine, now);
+    }
 
     // First what frees capacity and slots, then what takes capacity, then what takes slots.
     for (const machine of touched) this.#advance(machine, stay(repairOf(this.#context, machine)), now);
@@ -206,21 +209,31 @@ export class Controller {
     this.#wakes.set(machine, Math.min(...times.filter((at) => at > now)));
   }
 
+  #drop(machine: string, now: Seconds): void {
+    for (const sums of [this.capacity, this.#imagined, this.budget]) sums.remove(machine);
+    for (const list of [this.#governed, this.#waiting, this.#wakes]) list.set(machine, undefined);
+    this.#pager.follow(machine, UNTOUCHED, now);
+    this.#linesMayMove = true;
+  }
+
   #write(machine: string, { repair, decisions }: Move): void {
     const { ledger } = this.#context;
     if (!deepEqual(repair, repairOf(this.#context, machine))) ledger.facts.repair.set(machine, repair);
     for (const decision of decisions) ledger.log(decision);
   }
 
-  #account(repair: Repair, { machine: name, silent, report, governor }: Situation): void {
+  #account(repair: Repair, situation: Situation): void {
+    const { machine: name, scheduled, node, governor } = situation;
     const machine = this.#context.fleet.join(name);
     const { pool } = machine;
-    const inFleet = repair.state !== 'Retired';
+    const inFleet = repair.state !== 'Retired' && (!scheduled || node !== undefined);
     const total = inFleet && !machine.elastic ? gpusOf(this.#context, machine) : 0;
-    const away = silent || report?.cordon.by === 'other';
+    const away = isAway(situation);
     const shareAs = (state: State) => ({ pool, total, serving: away ? 0 : total * weightOf(state, governor) });
     // One that is silent, or in other hands, may never come for its slot.
-    const claim = repair.claimsSlot === true && (repair.waiting?.for === 'approval' || repair.waiting?.for === 'jobs');
+    const waitsFor = repair.waiting?.for;
+    const awaitsCordon = scheduled && waitsFor === 'cordon-state';
+    const claim = repair.claimsSlot === true && (waitsFor === 'approval' || waitsFor === 'jobs' || awaitsCordon);
     const changed = [
       this.capacity.set(name, shareAs(repair.state)),
       this.#imagined.set(name, shareAs(repair.would ?? repair.state)),
@@ -237,7 +250,7 @@ export class Controller {
 
   #noteModes(now: Seconds): void {
     const { config, ledger } = this.#context;
-    const acting = poolNames(config)
+    const acting = [...poolNames(config), ...(config.scheduler === 'none' ? [] : [OTHER_POOLS])]
       .filter((pool) => poolPolicy(config, pool).mode === 'act')
       .map(actKey);
     for (const [key] of [...ledger.facts.since.entries()]) {

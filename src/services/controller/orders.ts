@@ -1,24 +1,44 @@
 import { WHOLE_FLEET } from '../../core/model/ledger.js';
-import { poolPolicy } from '../../core/model/policy.js';
-import type { Orders } from '../../core/model/protocol.js';
+import type { NodeOrders } from '../../core/model/node.js';
+import type { Orders, Task } from '../../core/model/protocol.js';
+import type { Repair } from '../../core/model/repair.js';
+import type { Seconds } from '../../core/model/time.js';
 import { strongest } from '../../core/model/verdict.js';
-import { isForgotten } from '../../core/repair/attempts.js';
-import { repairOf, type ControllerContext } from './context.js';
+import { isCleared, isForgotten } from '../../core/repair/attempts.js';
+import { nodeOrders } from '../../core/repair/node-orders.js';
+import type { Situation } from '../../core/repair/situation.js';
+import { repairOf, situationOf, type ControllerContext } from './context.js';
 
-/** How the machine should be. It follows from the stored facts alone, so a restarted server orders the same. */
-export function ordersFor(context: ControllerContext, machine: string): Orders {
-  const { facts } = context.ledger;
-  const { mode } = poolPolicy(context.config, context.fleet.join(machine).pool);
-  const { state, cordon, cordonPlaced, attempt } = repairOf(context, machine);
-  const verdict = facts.verdict.get(machine);
-  const keptBack = attempt && (attempt.withheld || isForgotten(attempt, facts.agent.get(machine)?.report));
+// Orders follow from the stored facts alone, so a restarted server orders the same.
+
+/** How the machine should be, for its agent. */
+export function ordersFor(context: ControllerContext, machine: string, now: Seconds): Orders {
+  const situation = situationOf(context, machine, now);
+  const { mode, verdict, scheduled, node } = situation;
+  const repair = repairOf(context, machine);
   return {
     mode,
-    state,
+    state: repair.state,
     verdict: verdict && strongest(verdict).reason,
-    released: facts.pause.get(WHOLE_FLEET)?.released === true || undefined,
-    cordon,
-    cordonPlaced,
-    task: mode === 'observe' || keptBack ? undefined : attempt?.task,
+    released: context.ledger.facts.pause.get(WHOLE_FLEET)?.released === true || undefined,
+    cordon: scheduled ? undefined : repair.cordon,
+    cordonPlaced: repair.cordonPlaced,
+    scheduler: scheduled ? context.config.scheduler : undefined,
+    checkpoints: repair.state === 'Draining' && mode !== 'observe' ? node?.checkpoints : undefined,
+    task: agentsTask(repair, situation),
   };
+}
+
+function agentsTask({ attempt }: Repair, situation: Situation): Task | undefined {
+  const { mode, report } = situation;
+  if (!attempt || attempt.by || attempt.withheld || mode === 'observe' || isForgotten(attempt, report)) {
+    return undefined;
+  }
+  return report?.task?.id === attempt.task.id || isCleared(attempt, situation) ? attempt.task : undefined;
+}
+
+/** Nothing where no scheduler lists it. */
+export function nodeOrdersFor(context: ControllerContext, machine: string, now: Seconds): NodeOrders | undefined {
+  const node = context.ledger.facts.node.get(machine);
+  return node && nodeOrders(repairOf(context, machine), node, situationOf(context, machine, now));
 }

@@ -1,16 +1,19 @@
+import { WHOLE_FLEET } from '../../core/model/ledger.js';
 import { briefNames } from '../../core/model/names.js';
 import type { Repair, Wait } from '../../core/model/repair.js';
-import { formatDuration, type Seconds } from '../../core/model/time.js';
+import { formatDuration, MINUTE, type Seconds } from '../../core/model/time.js';
 import { counted } from '../../core/model/words.js';
 import type { Budget, Slots } from '../../core/repair/budget.js';
 import { PAGE_AFTER } from '../../core/repair/holds.js';
 import type { ControllerContext } from './context.js';
 
+const BLIND_FOR: Seconds = 5 * MINUTE;
+
 /** However many machines wait for one of these, it is one page. */
 const SHARED_WAITS: Partial<Record<Wait['for'], string>> = {
   approval: 'waiting for "fleethealth approve"',
   machine: 'silent, and out of reach of every repair step',
-  'cordon-state': 'unable to tell who has cordoned them: check the is-cordoned action',
+  'cordon-state': 'not known to be under our cordon: "fleethealth explain" says why',
   jobs: 'waiting for jobs that cannot be evicted',
 };
 
@@ -76,6 +79,7 @@ export class Pager {
       }
     }
     return Math.min(
+      this.#blind(now),
       this.#spent('budget', 'the budget', budget.fleet(), anyoneWaits, now),
       ...Object.keys(config.pools).map((pool) =>
         this.#spent(`budget/${pool}`, `the budget of pool ${pool}`, budget.pool(pool), anyoneWaits, now),
@@ -89,6 +93,15 @@ export class Pager {
       const [, pool] = /^budget\/(.*)$/.exec(name) ?? [];
       if (pool !== undefined && !(pool in this.#context.config.pools)) this.#spent(name, '', undefined, false, now);
     }
+  }
+
+  #blind(now: Seconds): Seconds {
+    const { ledger } = this.#context;
+    const { trouble, since = now } = ledger.facts.sight.get(WHOLE_FLEET) ?? {};
+    if (trouble === undefined) ledger.resolvePage('scheduler', now);
+    else if (now < since + BLIND_FOR) return since + BLIND_FOR;
+    else ledger.raisePage('scheduler', { at: now, reason: `no machine can be cordoned or repaired: ${trouble}` });
+    return Infinity;
   }
 
   #spent(name: string, what: string, slots: Slots | undefined, anyoneWaits: boolean, now: Seconds): Seconds {

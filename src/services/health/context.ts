@@ -24,6 +24,11 @@ export function updateCounts(context: HealthContext, machine: string, change: Pa
 /** Whether its flaps and silence at that time have an innocent cause: a repair, maintenance or a clean shutdown. */
 export function isExpectedDown({ ledger: { facts } }: HealthContext, machine: string, at: Seconds): boolean {
   const repair = facts.repair.get(machine);
-  const spans = [repair?.disrupted, repair?.maintenance, facts.agent.get(machine)?.stopped];
+  const spans = [
+    repair?.disrupted,
+    repair?.maintenance,
+    facts.agent.get(machine)?.stopped,
+    facts.node.get(machine)?.lastUpkeep,
+  ];
   return repair?.state === 'Retired' || spans.some((span) => isWithin(span, at));
 }

@@ -1,14 +1,17 @@
 import { signature, type MachineAct } from '../../core/model/act.js';
 import type { Repair } from '../../core/model/repair.js';
-import type { Signal } from '../../core/model/signal.js';
-import type { Seconds } from '../../core/model/time.js';
-import type { Verdict } from '../../core/model/verdict.js';
+import type { Signal, SignalClass } from '../../core/model/signal.js';
+import { isWithin, type Seconds } from '../../core/model/time.js';
+import { isStrayCordon, type Verdict } from '../../core/model/verdict.js';
 import { signalFinding } from '../../core/triage/findings.js';
 import { countsOf, updateCounts, type HealthContext } from './context.js';
 import { FaultCounter } from './fault-counter.js';
 import { FlapCounter } from './flap-counter.js';
 import { SilenceWatch } from './silence-watch.js';
-import { addFinding, countTrip } from './verdicts.js';
+import { addFinding, countTrip, withdraw } from './verdicts.js';
+
+/** What a driver that is taken away, or a reboot that we were not told of, looks like. */
+const UPKEEP_CLASSES: readonly SignalClass[] = ['off-bus', 'gpu-fault', 'crashed'];
 
 export interface News {
   signals: readonly Signal[];
@@ -38,13 +41,16 @@ export class HealthService {
   step({ signals, heard, lost }: News, now: Seconds): void {
     for (const machine of lost) this.#silence.lost(machine, now);
     for (const machine of heard) this.#silence.heard(machine, now);
+    const { node, sight } = this.#context.ledger.facts;
+    for (const machine of node.changed('health')) this.#silence.touched(machine, now);
+    if ([...sight.changed('health')].length > 0) this.#silence.reconsider(now);
 
     const hardware: Signal[] = [];
     const flaps: Signal[] = [];
     const faults: Signal[] = [];
     for (const signal of signals) {
       const response = this.#context.config.responses[signal.class];
-      if (response === 'record' || this.#isDealtWith(signal)) continue;
+      if (response === 'record' || this.#isDealtWith(signal) || this.#isUpkeep(signal)) continue;
       if (response !== 'count') {
         addFinding(this.#context, signal.machine, signalFinding(signal, response), now);
         hardware.push(signal);
@@ -72,6 +78,21 @@ export class HealthService {
     );
   }
 
+  /** A cordon bears our mark, but the store knows nothing of it. Like any old fault, it waits for a person. */
+  adopt(machine: string, itsReason: string | undefined, now: Seconds): void {
+    const reason = `it was found under a cordon of ours that the store has no record of${itsReason ? ` (${itsReason})` : ''}`;
+    addFinding(
+      this.#context,
+      machine,
+      { rule: 'strayCordon', response: 'hard-evict', reason, at: now, beforeJoin: true, count: 1, evidence: [] },
+      now,
+    );
+  }
+
+  disown(machine: string, now: Seconds): void {
+    withdraw(this.#context, machine, isStrayCordon, 'its cordon is gone', now);
+  }
+
   /** Reads what the controller has done: counts trips, and closes the verdicts whose repair has ended. */
   followRepairs(now: Seconds): void {
     const { facts } = this.#context.ledger;
@@ -95,6 +116,11 @@ export class HealthService {
       clearedAt: now,
       ...(closed.forgetTrips && { trips: [] }),
     });
+  }
+
+  #isUpkeep(signal: Signal): boolean {
+    const span = this.#context.ledger.facts.node.get(signal.machine)?.lastUpkeep;
+    return UPKEEP_CLASSES.includes(signal.class) && isWithin(span, signal.at);
   }
 
   #isDealtWith({ machine, at }: Signal): boolean {

@@ -2,12 +2,13 @@ import type { Outage } from '../../core/model/counts.js';
 import type { Domain } from '../../core/model/fleet.js';
 import { SELF_DOUBT_PAGE } from '../../core/model/ledger.js';
 import { briefNames } from '../../core/model/names.js';
-import { heartbeatInterval } from '../../core/model/policy.js';
+import { heartbeatInterval, silencePatience } from '../../core/model/policy.js';
 import { formatDuration, MINUTE, type Seconds } from '../../core/model/time.js';
 import type { Finding } from '../../core/model/verdict.js';
 import { bestFirst, outageEnd, quorum, type Suspect } from '../../core/triage/domains.js';
 import { isExpectedDown, type HealthContext } from './context.js';
 import { blameDomain, changeOutage, outageOf, outagesOver } from './outages.js';
+import { pageSilentAgents, secondOpinionAt } from './second-opinion.js';
 import { addFinding, withdraw } from './verdicts.js';
 
 const LONG_OUTAGE: Seconds = 15 * MINUTE;
@@ -26,7 +27,7 @@ export class SilenceWatch {
   constructor(context: HealthContext, onBlame: (domain: Domain, now: Seconds) => void) {
     this.#context = context;
     this.#onBlame = onBlame;
-    this.#notBefore = context.startedAt + this.#patience();
+    this.#notBefore = context.startedAt + silencePatience(context.config);
   }
 
   nextDeadline(): Seconds {
@@ -53,9 +54,13 @@ export class SilenceWatch {
     this.#reviewAt = now;
   }
 
-  /** The machine's repair record has changed, and with it perhaps its excuse. */
+  /** The machine's repair record or node has changed, and with it perhaps its excuse. */
   touched(machine: string, now: Seconds): void {
     if (this.#context.ledger.facts.silence.get(machine)) this.#reviewAt = now;
+  }
+
+  reconsider(now: Seconds): void {
+    this.#reviewAt = now;
   }
 
   review(now: Seconds): void {
@@ -63,12 +68,18 @@ export class SilenceWatch {
     this.#reviewAt = Infinity;
     const { config, ledger } = this.#context;
     const silent: string[] = [];
+    const stillHeard: string[] = [];
     for (const [machine] of config.rules.silence.mode === 'off' ? [] : ledger.facts.silence.entries()) {
-      if (!isExpectedDown(this.#context, machine, now)) silent.push(machine);
+      const node = ledger.facts.node.get(machine);
+      const isWatched = node !== undefined || config.scheduler === 'none';
+      if (isWatched && !isExpectedDown(this.#context, machine, now)) (node?.heard ? stillHeard : silent).push(machine);
+      this.#reviewAgain(node?.lastUpkeep?.to, now);
       this.#reviewAgain(ledger.facts.repair.get(machine)?.maintenance?.to, now);
       this.#reviewAgain(ledger.facts.agent.get(machine)?.stopped?.to, now);
     }
 
+    this.#excuse(stillHeard, 'its scheduler hears from it', now);
+    this.#reviewAgain(pageSilentAgents(this.#context, stillHeard, now), now);
     const doubting = this.#doubtSelf(silent, now);
     this.#judgeDomains(silent, doubting, now);
     if (!doubting) for (const machine of silent) this.#judgeMachine(machine, now);
@@ -95,7 +106,7 @@ export class SilenceWatch {
   #startAfresh(now: Seconds): void {
     const { silence } = this.#context.ledger.facts;
     for (const [machine, each] of silence.entries()) {
-      silence.set(machine, { ...each, notBefore: now + this.#patience() });
+      silence.set(machine, { ...each, notBefore: now + silencePatience(this.#context.config) });
     }
   }
 
@@ -174,7 +185,13 @@ export class SilenceWatch {
     if (!silence || silence.judged) return;
     const { since, notBefore = -Infinity } = silence;
     const outageEnds = outagesOver(this.#context, machine, now).map(outageEnd);
-    const dueAt = Math.max(since + heartbeatInterval(config), this.#notBefore, notBefore, ...outageEnds);
+    const dueAt = Math.max(
+      since + heartbeatInterval(config),
+      this.#notBefore,
+      notBefore,
+      secondOpinionAt(this.#context, machine),
+      ...outageEnds,
+    );
     if (now < dueAt) return this.#reviewAgain(dueAt, now);
 
     ledger.facts.silence.set(machine, { since, judged: true });
@@ -200,9 +217,5 @@ export class SilenceWatch {
 
   #reviewAgain(at: Seconds | undefined, now: Seconds): void {
     if (at !== undefined && at > now) this.#reviewAt = Math.min(this.#reviewAt, at);
-  }
-
-  #patience(): Seconds {
-    return this.#context.config.rules.silence.after + heartbeatInterval(this.#context.config);
   }
 }

@@ -1,9 +1,11 @@
 import { LIMITS } from '../../core/model/limits.js';
 import { formatDuration, type Seconds } from '../../core/model/time.js';
-import { evicts, isStronger, strongest, type Finding, type Verdict } from '../../core/model/verdict.js';
+import { evicts, isStrayCordon, isStronger, strongest, type Finding, type Verdict } from '../../core/model/verdict.js';
 import { counted } from '../../core/model/words.js';
 import { withFinding } from '../../core/triage/findings.js';
 import { countsOf, updateCounts, type HealthContext } from './context.js';
+
+const isFault = (finding: Finding) => finding.rule !== 'person' && !isStrayCordon(finding);
 
 /**
  * Opens the machine's verdict, or adds to it. Only a new or a stronger verdict is logged, so a flood is one incident.
@@ -18,7 +20,8 @@ export function addFinding(context: HealthContext, machine: string, finding: Fin
     const { rule, response, reason } = finding;
     context.ledger.log({ at: now, type: 'verdict', machine, rule, response, class: finding.class, reason });
   }
-  const newlyEvicted = evicts(finding) && finding.rule !== 'person' && !open?.findings.some(evicts);
+  const newlyEvicted =
+    evicts(finding) && isFault(finding) && !open?.findings.some((each) => evicts(each) && !isStrayCordon(each));
   if (newlyEvicted) verdict.repeatOffender = repeatOffence(context, machine, now);
   facts.verdict.set(machine, verdict);
 }
@@ -84,7 +87,7 @@ export function withdraw(
 export function countTrip(context: HealthContext, machine: string, verdict: Verdict, now: Seconds): void {
   const { trips } = countsOf(context, machine);
   if (trips.some(({ verdictId }) => verdictId === verdict.id)) return;
-  if (!verdict.findings.some((finding) => evicts(finding) && finding.rule !== 'person')) return;
+  if (!verdict.findings.some((finding) => evicts(finding) && isFault(finding))) return;
   updateCounts(context, machine, {
     trips: [...trips, { verdictId: verdict.id, at: now }].slice(-LIMITS.ruleThreshold),
   });

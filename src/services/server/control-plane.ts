@@ -2,8 +2,9 @@ import type { Act, ActOutcome } from '../../core/model/act.js';
 import type { Config } from '../../core/model/config.js';
 import type { Decision } from '../../core/model/decision.js';
 import { Fleet } from '../../core/model/fleet.js';
-import { Ledger, type Fact } from '../../core/model/ledger.js';
-import type { Orders, Report } from '../../core/model/protocol.js';
+import { Ledger, WHOLE_FLEET, type Fact } from '../../core/model/ledger.js';
+import type { NodeOrders } from '../../core/model/node.js';
+import type { Orders, Report, Task } from '../../core/model/protocol.js';
 import type { Signal } from '../../core/model/signal.js';
 import type { Seconds } from '../../core/model/time.js';
 import type { Job } from '../../core/rendezvous/job.js';
@@ -11,10 +12,12 @@ import type { Store } from '../../ports/store.js';
 import { actOnFleet, actOnMachine } from '../controller/acts.js';
 import type { ControllerContext, ServerHost } from '../controller/context.js';
 import { Controller } from '../controller/controller.js';
-import { ordersFor } from '../controller/orders.js';
+import { nodeOrdersFor, ordersFor } from '../controller/orders.js';
+import { abandonRuns, beginRun, recordRun, type RunNews } from '../controller/runs.js';
 import { HealthService } from '../health/health-service.js';
 import { JobsService, type LauncherInput } from '../jobs/jobs-service.js';
-import { placeSignal, recordReport } from './roster.js';
+import { claimCordon, openSight, recordNews, type SchedulerNews } from './nodes.js';
+import { forgetMachine, placeSignal, recordReport } from './roster.js';
 import { actOnToken } from './tokens.js';
 
 /** A server's time in the lead. */
@@ -33,6 +36,8 @@ export interface Inputs {
   signals: Signal[];
   acts: Act[];
   launchers?: LauncherInput[];
+  scheduler?: SchedulerNews;
+  runs?: RunNews[];
 }
 
 export const noInputs = (): Inputs => ({ reports: [], lost: [], signals: [], acts: [] });
@@ -41,6 +46,12 @@ export interface PassResult {
   decisions: Decision[];
   /** For each machine that reported, and each whose orders may have changed. */
   orders: Map<string, Orders>;
+  /** For the scheduler, of the same machines. */
+  nodeOrders: Map<string, NodeOrders>;
+  /** The steps that the server is to start now, and never again. */
+  runs: Map<string, Task>;
+  /** The machines that have left the fleet. */
+  forgotten: string[];
   /** For each act, in order. */
   outcomes: ActOutcome[][];
   /** The jobs that have changed. */
@@ -66,10 +77,15 @@ export class ControlPlane {
   private constructor(tenure: Tenure, config: Config, stored: Fact[], now: Seconds) {
     const ledger = new Ledger(stored);
     const fleet = new Fleet(config.fleet);
-    const joined = [...ledger.facts.agent.entries()].sort(
+    openSight(ledger.facts, config, tenure.term, now);
+    abandonRuns(ledger.facts, tenure.term);
+    const joined = [...ledger.facts.agent.entries(), ...ledger.facts.node.entries()].sort(
       ([a, x], [b, y]) => x.joinedAt - y.joinedAt || (a < b ? -1 : 1),
     );
-    for (const [machine] of joined) fleet.join(machine);
+    for (const [machine, facts] of joined) {
+      if ('traits' in facts) fleet.describe(machine, facts.traits);
+      else fleet.join(machine);
+    }
     // A machine that has left the config stays for as long as we have something open on it.
     for (const [machine, { verdictId }] of ledger.facts.repair.entries()) {
       if (verdictId !== undefined) fleet.join(machine);
@@ -87,7 +103,8 @@ export class ControlPlane {
   }
 
   /** Weighs the inputs, moves machines on and commits. Only then may anyone be told the result. */
-  async pass({ reports, lost, signals, acts, launchers = [] }: Inputs, now: Seconds): Promise<PassResult> {
+  async pass(inputs: Inputs, now: Seconds): Promise<PassResult> {
+    const { reports, lost, signals, acts, launchers = [], scheduler, runs: runNews = [] } = inputs;
     const { ledger, fleet } = this.context;
     const { store, term } = this.#tenure;
     const fresh = await this.#withoutRepeats(signals);
@@ -96,25 +113,70 @@ export class ControlPlane {
       fleet.join(machine);
       recordReport(ledger.facts, machine, report, now);
     }
+    if (scheduler) recordNews(ledger.facts, fleet, scheduler, now);
+    for (const news of runNews) recordRun(ledger.facts, news);
     const heard = reports.map(({ machine }) => machine);
-    const classified = fresh.map((signal) => this.#classify(placeSignal(ledger.facts, fleet, signal)));
+    const classified = fresh
+      .filter(({ machine }) => fleet.machines.has(machine))
+      .map((signal) => this.#classify(placeSignal(ledger.facts, fleet, signal)));
     for (const signal of classified) ledger.journal(signal);
     this.#health.step({ signals: classified, heard, lost }, now);
+    for (const machine of scheduler?.nodes.keys() ?? []) this.#checkCordon(machine, now);
     this.#jobs.hear(launchers, now);
     const outcomes = acts.map((act) => this.#act(act, now));
 
     const touched = new Set(heard);
+    const runs = new Map<string, Task>();
+    const forgotten: string[] = [];
     do {
       for (let moved = this.controller.step(now); moved.size > 0; moved = this.controller.step(now)) {
-        for (const machine of moved) touched.add(machine);
+        for (const machine of moved) {
+          touched.add(machine);
+          claimCordon(ledger.facts, machine, ledger.facts.repair.get(machine)?.cordon);
+          const task = beginRun(this.context, machine, term, now);
+          if (task) runs.set(machine, task);
+        }
         this.#health.followRepairs(now);
+        for (const machine of moved) {
+          if (!this.#isGone(machine)) continue;
+          forgetMachine(ledger, fleet, machine);
+          touched.delete(machine);
+          forgotten.push(machine);
+        }
       }
     } while (this.#jobs.step(now));
 
     const changes = ledger.takeChanges();
     await store.commit(term, changes);
-    const orders = new Map([...touched].map((machine) => [machine, ordersFor(this.context, machine)]));
-    return { decisions: changes.decisions, orders, outcomes, jobs: this.#jobs.takeChanged() };
+    const orders = new Map<string, Orders>();
+    const nodeOrders = new Map<string, NodeOrders>();
+    for (const machine of touched) {
+      orders.set(machine, ordersFor(this.context, machine, now));
+      const forNode = nodeOrdersFor(this.context, machine, now);
+      if (forNode) nodeOrders.set(machine, forNode);
+    }
+    const { decisions } = changes;
+    return { decisions, orders, nodeOrders, runs, forgotten, outcomes, jobs: this.#jobs.takeChanged() };
+  }
+
+  /** A cordon that bears our mark and that we never ordered is adopted, for as long as it stands. */
+  #checkCordon(machine: string, now: Seconds): void {
+    const { facts } = this.context.ledger;
+    const node = facts.node.get(machine);
+    if (!node || facts.repair.get(machine)?.cordon !== undefined) return;
+    if (node.cordon.by !== 'us') return this.#health.disown(machine, now);
+    if (node.ours.includes(node.cordon.id)) return;
+    claimCordon(facts, machine, node.cordon.id);
+    this.#health.adopt(machine, node.cordon.reason, now);
+  }
+
+  /** Neither the config nor the scheduler lists it, and no agent speaks for it. */
+  #isGone(machine: string): boolean {
+    const { facts } = this.context.ledger;
+    const sight = facts.sight.get(WHOLE_FLEET);
+    if (!sight || sight.trouble !== undefined || facts.node.get(machine)) return false;
+    const speaks = facts.agent.get(machine) !== undefined && !facts.silence.get(machine);
+    return !speaks && this.context.fleet.machines.get(machine)?.listed === false;
   }
 
   async #withoutRepeats(signals: Signal[]): Promise<Signal[]> {

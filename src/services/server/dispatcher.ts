@@ -38,6 +38,11 @@ export class Dispatcher {
     return this.#latest.get(machine);
   }
 
+  forget(machine: string): void {
+    this.#latest.delete(machine);
+    this.#held.delete(machine);
+  }
+
   releaseAll(): void {
     for (const held of this.#held.values()) for (const release of held) release();
   }

@@ -1,9 +1,9 @@
 import { deepEqual } from 'fast-equals';
 import type { Fleet } from '../../core/model/fleet.js';
-import type { AgentFacts, Facts } from '../../core/model/ledger.js';
+import type { AgentFacts, Facts, Ledger } from '../../core/model/ledger.js';
 import type { Report, SyncRequest } from '../../core/model/protocol.js';
 import type { Signal } from '../../core/model/signal.js';
-import { MINUTE, type Seconds } from '../../core/model/time.js';
+import { MINUTE, type Seconds, type Span } from '../../core/model/time.js';
 import { EARLIER_BOOT } from '../../core/model/verdict.js';
 
 /** Links settle for this long after a machine has started. */
@@ -23,11 +23,23 @@ export function recordReport(facts: Facts<'agent'>, machine: string, report: Rep
   if (deepEqual(known?.report, report)) return;
   const agent: AgentFacts = { joinedAt: now, ...known, report };
   if (known && known.report.bootId !== report.bootId) agent.lastReboot = { fromBootId: known.report.bootId, at: now };
-  if (report.stopping && !known?.report.stopping) agent.stopped = { from: now };
-  if (!report.stopping && known?.report.stopping) {
-    agent.stopped = { from: known.stopped?.from ?? now, to: now + SETTLING };
+  const stopped = spanOf(known?.stopped, report.stopping === true, now);
+  facts.agent.set(machine, stopped ? { ...agent, stopped } : agent);
+}
+
+/** The last time that a machine was down for a known cause, given whether it is now. */
+export function spanOf(last: Span | undefined, isDown: boolean, now: Seconds): Span | undefined {
+  const wasDown = last !== undefined && last.to === undefined;
+  if (isDown === wasDown) return last;
+  return last && wasDown ? { from: last.from, to: now + SETTLING } : { from: now };
+}
+
+/** Drops all that is kept of a machine that is gone for good. Its history stays. */
+export function forgetMachine({ facts }: Ledger, fleet: Fleet, machine: string): void {
+  for (const table of [facts.agent, facts.node, facts.run, facts.verdict, facts.counts, facts.silence, facts.repair]) {
+    table.set(machine, undefined);
   }
-  facts.agent.set(machine, agent);
+  if (!fleet.machines.get(machine)?.listed) fleet.remove(machine);
 }
 
 /** An agent's signal on the server's clock. Only its age is taken from the agent, whose own clock may be anything. */

@@ -13,6 +13,7 @@ import { JobDesk } from '../jobs/desk.js';
 import { Overview } from '../overview/overview.js';
 import { ControlPlane, noInputs, type Inputs, type PassResult, type Tenure } from './control-plane.js';
 import { Dispatcher } from './dispatcher.js';
+import type { SchedulerNews } from './nodes.js';
 import { Presence } from './presence.js';
 import { isImpostor, receivedSignal } from './roster.js';
 
@@ -51,10 +52,13 @@ export class Server {
   );
   /** Why the config file on disk is not the one in force. */
   configRefusal: string | undefined;
+  /** Names the jobs behind signals that name only a pod. */
+  attribute: ((signals: Signal[]) => Promise<Signal[]>) | undefined;
 
   readonly #setup: ServerSetup;
   readonly #presence = new Presence();
   readonly #dispatcher = new Dispatcher();
+  readonly #followers = new Set<(result: PassResult) => void>();
   readonly #retries = new Pacer(LONGEST_RETRY);
   #config: Config;
   #tenure: Tenure;
@@ -101,9 +105,11 @@ export class Server {
       );
     }
     this.#presence.heard(machine, now);
+    let received = signals.map((signal) => receivedSignal(signal, { machine, sentAt }, now));
+    if (this.attribute && received.some(({ pod }) => pod)) received = await this.attribute(received);
     await this.#submit((inputs) => {
       inputs.reports.push({ machine, report });
-      for (const signal of signals) inputs.signals.push(receivedSignal(signal, { machine, sentAt }, now));
+      inputs.signals.push(...received);
     });
     const atOnce = signals.length > 0 || report.stopping === true || this.#stopped;
     const answer = await this.#dispatcher.answer(machine, atOnce ? undefined : knownVersion, hungUp);
@@ -113,6 +119,20 @@ export class Server {
 
   async receive(signals: Signal[]): Promise<void> {
     await this.#submit((inputs) => inputs.signals.push(...signals));
+  }
+
+  /** One at a time: the next news wait for these to be stored. */
+  async observe(news: SchedulerNews, signals: Signal[]): Promise<void> {
+    await this.#submit((inputs) => {
+      inputs.scheduler = news;
+      inputs.signals = inputs.signals.concat(signals);
+    });
+  }
+
+  /** `follower` hears of each pass after its commit, until `stop`. */
+  onPass(follower: (result: PassResult) => void, stop: AbortSignal): void {
+    this.#followers.add(follower);
+    stop.addEventListener('abort', () => this.#followers.delete(follower));
   }
 
   async act(act: Act): Promise<ActOutcome[]> {
@@ -194,7 +214,9 @@ export class Server {
     for (const [machine, orders] of result.orders) {
       this.#dispatcher.publish(machine, { heartbeat, xids: config.xids, orders });
     }
+    for (const machine of result.forgotten) this.#dispatcher.forget(machine);
     this.jobs.publish(result.jobs);
+    for (const follower of this.#followers) follower(result);
     for (const { reason, ...decision } of result.decisions) {
       this.#setup.log[decision.type === 'page' ? 'warn' : 'info']({ decision }, reason);
     }

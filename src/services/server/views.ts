@@ -6,7 +6,8 @@ import { isWithin, type Seconds } from '../../core/model/time.js';
 import { strongest } from '../../core/model/verdict.js';
 import type { MachineDetail, MachineView, StatusView } from '../../core/model/views.js';
 import { weightOf } from '../../core/repair/capacity.js';
-import { outlook, ownSilence } from '../../core/repair/governor.js';
+import { outlook } from '../../core/repair/governor.js';
+import { ownSilence } from '../../core/repair/keeper.js';
 import { outageEnd } from '../../core/triage/domains.js';
 import { isBlamed } from '../../core/triage/jobs.js';
 import { gpusOf, repairOf } from '../controller/context.js';
@@ -36,13 +37,15 @@ export function viewMachine({ context, controller }: ControlPlane, name: string,
   const { state, waiting, maintenance } = repair;
   const report = facts.agent.get(name)?.report;
   const verdict = facts.verdict.get(name);
+  const node = facts.node.get(name);
+  const nodeProblem = node || context.config.scheduler === 'none' ? node?.problem : 'its scheduler does not list it';
   const sums =
     waiting?.for === 'governor' && governor ? `: ${outlook(controller.capacity.around(name), governor)}` : '';
   return {
     ...{ name, state, since: repair.since || undefined, weight: weightOf(state, governor), mode },
     ...{ pool, gpus: gpusOf(context, machine), model, link, rack, power, elastic },
     agent: !report ? 'none' : report.stopping ? 'stopped' : facts.silence.get(name) ? 'silent' : 'up',
-    problem: report?.problem,
+    problem: [report?.problem, nodeProblem].filter(Boolean).join('; ') || undefined,
     step: state === 'Remediating' ? repair.attempt?.task.kind : undefined,
     maintenanceUntil: isWithin(maintenance, now) ? maintenance?.to : undefined,
     verdict: verdict && {
@@ -81,6 +84,7 @@ export function viewStatus({ context, controller }: ControlPlane, now: Seconds):
     const { state } = repairOf(context, name);
     states[state] = (states[state] ?? 0) + 1;
   }
+  const blind = facts.sight.get(WHOLE_FLEET)?.trouble;
   const jobBlames = [...facts.job.entries()].flatMap(([name, job]) =>
     job.blame && isBlamed(job, now, config.rules) ? { kind: 'job', name, at: job.blame.at } : [],
   );
@@ -100,6 +104,6 @@ export function viewStatus({ context, controller }: ControlPlane, now: Seconds):
     }),
     blames: [...domainBlames, ...jobBlames],
     pages: [...facts.page.entries()].map(([name, page]) => ({ name, ...page })),
-    warnings: configWarnings(config),
+    warnings: [...(blind === undefined ? [] : [`nothing is decided: ${blind}`]), ...configWarnings(config)],
   };
 }

@@ -1,0 +1,18 @@
+import type { Config } from '../../core/model/config.js';
+import { InputError } from '../../core/model/errors.js';
+import type { Log } from '../../ports/log.js';
+import type { Scheduler } from '../../ports/scheduler.js';
+import { SchedulerLink } from '../../services/scheduler/link.js';
+import type { Server } from '../../services/server/server.js';
+import type { LiveConfig } from './live-config.js';
+
+/** Each is loaded only when it is used. */
+const SCHEDULERS: Partial<Record<Config['scheduler'], (config: LiveConfig, log: Log) => Promise<Scheduler>>> = {};
+
+export async function followScheduler(server: Server, config: LiveConfig, log: Log, stop: AbortSignal): Promise<void> {
+  const { scheduler } = config.current;
+  if (scheduler === 'none') return;
+  const open = SCHEDULERS[scheduler];
+  if (!open) throw new InputError(`scheduler ${scheduler} is not supported: write none`);
+  await new SchedulerLink(await open(config, log), server, log).run(stop);
+}

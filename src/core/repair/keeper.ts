@@ -1,0 +1,38 @@
+import type { NodeJob } from '../model/node.js';
+import type { CordonReport } from '../model/protocol.js';
+import type { Finding } from '../model/verdict.js';
+import type { Situation } from './situation.js';
+
+// A machine's keeper holds its cordon and knows its jobs: its scheduler, or on a plain host its agent.
+
+export function cordonOf({ scheduled, node, report }: Situation): CordonReport | undefined {
+  return scheduled ? node?.cordon : report?.cordon;
+}
+
+/** Nothing where they are not known. */
+export function jobsOf({ scheduled, node, report }: Situation): NodeJob[] | undefined {
+  return scheduled ? node?.jobs : report?.jobs?.map((name) => ({ name, evictable: report.canEvict }));
+}
+
+export const namesOf = (jobs: readonly NodeJob[] = []): string[] => jobs.map(({ name }) => name);
+
+/** Neither its agent nor its scheduler hears from it. */
+export function isLost({ silent, node }: Situation): boolean {
+  return silent && node?.heard !== true;
+}
+
+/** The finding that the machine's present silence is its own fault. */
+export function ownSilence({ verdict, report }: Pick<Situation, 'verdict' | 'report'>): Finding | undefined {
+  return verdict?.findings.find(({ rule, bootId }) => rule === 'silence' && bootId === report?.bootId);
+}
+
+/** It is lost by its own fault, and not because of a domain or of the control plane. */
+export function isDead(situation: Situation): boolean {
+  return isLost(situation) && situation.now >= situation.syncedAt && ownSilence(situation) !== undefined;
+}
+
+/** It takes no work, whatever state we have given it. */
+export function isAway(situation: Situation): boolean {
+  const { node } = situation;
+  return isLost(situation) || cordonOf(situation)?.by === 'other' || node?.down === true || node?.cordon.by === 'us';
+}
