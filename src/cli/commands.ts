@@ -40,6 +40,18 @@ export const COMMANDS: Entry[] = [
     load: () => import('./serve.js'),
   },
   {
+    name: 'backup',
+    group: 'Run it',
+    summary: 'copy the store to a file, while the server runs',
+    load: () => import('./backup.js'),
+  },
+  {
+    name: 'restore',
+    group: 'Run it',
+    summary: 'make a new, paused store from a backup',
+    load: () => import('./backup.js'),
+  },
+  {
     name: 'checkpoint',
     group: 'Run it',
     summary: "resume and commit a job's checkpoints, refusing a copy that was replaced",

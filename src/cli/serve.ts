@@ -12,18 +12,28 @@ import { createLog } from './log.js';
 import { firstTokens } from './serve/first-tokens.js';
 import { openListener } from './serve/listener.js';
 import { LiveConfig } from './serve/live-config.js';
+import { takeTurns } from './serve/turns.js';
 import { lead } from './serve/tenure.js';
 import { shutdownSignal } from './shutdown.js';
+import { namedPostgres } from './store-location.js';
 
 export function define(command: Command): void {
   command
     .option('--config <file>', 'the fleet and its rules; it is read again when it changes (default: observe only)')
     .option('--data-dir <folder>', 'where the store and the tokens are kept', defaultDataDir('server'))
     .option('--listen <host:port>', 'where to answer', USUAL_ADDRESS)
+    .option('--replace-credentials', "with a shared store: this server's tokens and certificate replace the others'")
     .action(serve);
 }
 
-async function serve(options: { config?: string; dataDir: string; listen: string }): Promise<void> {
+interface Options {
+  config?: string;
+  dataDir: string;
+  listen: string;
+  replaceCredentials?: boolean;
+}
+
+async function serve(options: Options): Promise<void> {
   const address = check(listenAddress, options.listen);
   if (address.mistakes) {
     throw new InputError(address.mistakes.map((mistake) => describeMistake(mistake, '--listen')).join('\n'));
@@ -34,6 +44,7 @@ async function serve(options: { config?: string; dataDir: string; listen: string
   shutdownSignal().addEventListener('abort', () => stop.abort());
 
   const folder = new ServerFolder(options.dataDir);
+  const postgres = await namedPostgres(config.current.store, folder);
   folder.create();
   const lock = lockFile(folder.file('lock'));
   if (!lock) throw new Failure(`another server is using ${folder.path}: stop it, or name another --data-dir`);
@@ -44,16 +55,24 @@ async function serve(options: { config?: string; dataDir: string; listen: string
     const listener = await openListener(address.value, standbyAnswer('the server is starting'), log);
     closers.push(() => listener.close());
     const tokens = firstTokens(folder);
-    const store = await openSqlite(folder.file('fleethealth.db'));
-    closers.push(() => store.close());
-
-    const onLeading = () => {
+    const post = { config, listener, tokens, log, stop: stop.signal };
+    const announce = (places: string) => {
       folder.write('url', listener.url.replace('//0.0.0.0:', '//127.0.0.1:').replace('//[::]:', '//[::1]:'));
-      log.info(`listening on ${listener.url}, with the store and tokens in ${folder.path}`);
+      log.info(`listening on ${listener.url}, with the store ${places}`);
       config.follow(log, stop.signal);
     };
-    await lead({ store, config, listener, tokens, log, stop: stop.signal, onLeading });
-    if (!stop.signal.aborted) throw new NotLeader();
+
+    if (postgres) {
+      closers.push(() => postgres.close());
+      announce(`at ${postgres.name} and the tokens in ${folder.path}`);
+      const credentials = () => ({ 'operator token': tokens.operator, 'join token': tokens.agent });
+      await takeTurns(post, { postgres, folder, credentials, replaceCredentials: options.replaceCredentials === true });
+    } else {
+      const store = await openSqlite(folder.file('fleethealth.db'));
+      closers.push(() => store.close());
+      await lead({ ...post, store, onLeading: () => announce(`and tokens in ${folder.path}`) });
+      if (!stop.signal.aborted) throw new NotLeader();
+    }
   } finally {
     for (const close of closers.reverse()) await close();
   }

@@ -1,5 +1,5 @@
 import type { Changes, Fact } from '../core/model/ledger.js';
-import type { Signal } from '../core/model/signal.js';
+import { signalKey, type Signal } from '../core/model/signal.js';
 import { NotLeader, type Store } from '../ports/store.js';
 
 export class MemoryStore implements Store {
@@ -17,7 +17,7 @@ export class MemoryStore implements Store {
   }
 
   repeats(signals: readonly Signal[]): Promise<Signal[]> {
-    return Promise.resolve(signals.filter(({ machine, id = '' }) => this.#signalIds.has(`${machine} ${id}`)));
+    return Promise.resolve(signals.filter((signal) => this.#signalIds.has(signalKey(signal))));
   }
 
   commit(term: number, { facts, signals }: Changes): Promise<void> {
@@ -26,7 +26,7 @@ export class MemoryStore implements Store {
       if (fact.value === undefined) this.#facts.delete(`${fact.kind} ${fact.key}`);
       else this.#facts.set(`${fact.kind} ${fact.key}`, fact);
     }
-    for (const { machine, id } of signals) if (id !== undefined) this.#signalIds.add(`${machine} ${id}`);
+    for (const signal of signals) if (signal.id !== undefined) this.#signalIds.add(signalKey(signal));
     return Promise.resolve();
   }
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { codeOf, InputError, messageOf } from '../../core/model/errors.js';
 import { unreadable } from './text-file.js';
 
-export type FolderEntry = 'operator-token' | 'join-token' | 'url';
+export type FolderEntry = 'operator-token' | 'join-token' | 'url' | 'store';
 
 /** The server's data folder. Commands on the same machine read its URL and the operator's token there. */
 export class ServerFolder {

@@ -1,34 +1,31 @@
 import type { Kysely } from 'kysely';
 import type { Decision } from '../../core/model/decision.js';
 import type { Changes, Fact } from '../../core/model/ledger.js';
-import type { Signal } from '../../core/model/signal.js';
-import { NotLeader, type Entry, type Journal, type JournalQuery, type Store } from '../../ports/store.js';
-import type { Tables } from './schema.js';
+import { LIMITS } from '../../core/model/limits.js';
+import { signalKey, type Signal } from '../../core/model/signal.js';
+import type { Seconds } from '../../core/model/time.js';
+import {
+  NotLeader,
+  type Entry,
+  type Journal,
+  type JournalQuery,
+  type Prunable,
+  type Store,
+} from '../../ports/store.js';
+import { batches, digestOf, fromColumn, readFacts, toColumn, writeFacts, writeJournal } from './rows.js';
+import { counter, type Database, type Dialect, type Tables } from './schema.js';
 
-/** Well under every database's limit on the parameters of a statement. */
-const ROWS_PER_STATEMENT = 500;
+export class SqlStore implements Store, Journal, Prunable, Database {
+  readonly db: Kysely<Tables>;
+  readonly dialect: Dialect;
 
-function* batches<Row>(rows: readonly Row[]): Generator<Row[]> {
-  for (let start = 0; start < rows.length; start += ROWS_PER_STATEMENT) {
-    yield rows.slice(start, start + ROWS_PER_STATEMENT);
-  }
-}
-
-const journalRow = (entry: Signal | Decision) => ({
-  at: entry.at,
-  machine: entry.machine ?? null,
-  body: JSON.stringify(entry),
-});
-
-export class SqlStore implements Store, Journal {
-  readonly #db: Kysely<Tables>;
-
-  constructor(db: Kysely<Tables>) {
-    this.#db = db;
+  constructor({ db, dialect }: Database) {
+    this.db = db;
+    this.dialect = dialect;
   }
 
   async lead(): Promise<number> {
-    const { value } = await this.#db
+    const { value } = await this.db
       .updateTable('counters')
       .set((row) => ({ value: row('value', '+', 1) }))
       .where('name', '=', 'term')
@@ -38,53 +35,41 @@ export class SqlStore implements Store, Journal {
   }
 
   async facts(): Promise<Fact[]> {
-    const rows = await this.#db.selectFrom('facts').selectAll().execute();
-    return rows.map(({ kind, key, body }) => ({ kind, key, value: JSON.parse(body) as unknown }));
+    // A commit whose answer was lost may still be under way. This waits until it has landed or failed.
+    await lockTerm(this);
+    return readFacts(this.db);
   }
 
   async repeats(signals: readonly Signal[]): Promise<Signal[]> {
     const repeats: Signal[] = [];
     for (const batch of batches(signals)) {
-      const rows = await this.#db
+      const ids = batch.map(({ id = '' }) => toColumn(id));
+      const rows = await this.db
         .selectFrom('signals')
         .select(['id', 'machine'])
-        .where(
-          'id',
-          'in',
-          batch.map(({ id = '' }) => id),
-        )
+        .where('id', 'in', ids)
         .where('machine', 'in', [...new Set(batch.map(({ machine }) => machine))])
         .execute();
-      const known = new Set(rows.map(({ id, machine }) => `${machine ?? ''} ${id ?? ''}`));
-      repeats.push(...batch.filter(({ id = '', machine }) => known.has(`${machine} ${id}`)));
+      const known = new Set(rows.map((row) => signalKey(identityOf(row))));
+      // In this order, since pruning writes the digest before it deletes the row.
+      const digests = batch.map(digestOf);
+      const found = await this.db.selectFrom('pruned').select('digest').where('digest', 'in', digests).execute();
+      const pruned = new Set<string | undefined>(found.map(({ digest }) => digest));
+      repeats.push(...batch.filter((signal, index) => known.has(signalKey(signal)) || pruned.has(digests[index])));
     }
     return repeats;
   }
 
   async commit(term: number, { facts, signals, decisions }: Changes): Promise<void> {
-    await this.#db.transaction().execute(async (db) => {
-      const leader = await db.selectFrom('counters').select('value').where('name', '=', 'term').executeTakeFirst();
-      if (leader?.value !== term) throw new NotLeader();
-
-      for (const { kind, key } of facts.filter(({ value }) => value === undefined)) {
-        await db.deleteFrom('facts').where('kind', '=', kind).where('key', '=', key).execute();
-      }
-      for (const batch of batches(facts.filter(({ value }) => value !== undefined))) {
-        await db
-          .insertInto('facts')
-          .values(batch.map(({ kind, key, value }) => ({ kind, key, body: JSON.stringify(value) })))
-          .onConflict((conflict) =>
-            conflict.columns(['kind', 'key']).doUpdateSet((row) => ({ body: row.ref('excluded.body') })),
-          )
-          .execute();
-      }
-      for (const batch of batches(signals)) {
-        await db
-          .insertInto('signals')
-          .values(batch.map((signal) => ({ ...journalRow(signal), id: signal.id ?? null })))
-          .execute();
-      }
-      for (const batch of batches(decisions)) await db.insertInto('decisions').values(batch.map(journalRow)).execute();
+    if (facts.length + signals.length + decisions.length === 0) {
+      if ((await counter(this.db, 'term')) !== term) throw new NotLeader();
+      return;
+    }
+    await this.db.transaction().execute(async (db) => {
+      if ((await lockTerm({ db, dialect: this.dialect })) !== term) throw new NotLeader();
+      await writeFacts(db, facts);
+      await writeJournal(db, 'signals', signals);
+      await writeJournal(db, 'decisions', decisions);
     });
   }
 
@@ -96,19 +81,58 @@ export class SqlStore implements Store, Journal {
     return this.#read('signals', query);
   }
 
+  async prune(before: Seconds): Promise<number> {
+    const signals = await this.#expired('signals', before);
+    if (signals.length > 0) {
+      const withId = this.db.selectFrom('signals').select(['id', 'machine']).where('id', 'is not', null);
+      const rows = await withId.where('position', 'in', signals).execute();
+      for (const batch of batches(rows.map((row) => ({ digest: digestOf(identityOf(row)) })))) {
+        await this.db
+          .insertInto('pruned')
+          .values(batch)
+          .onConflict((conflict) => conflict.doNothing())
+          .execute();
+      }
+      await this.db.deleteFrom('signals').where('position', 'in', signals).execute();
+    }
+    const decisions = await this.#expired('decisions', before);
+    if (decisions.length > 0) await this.db.deleteFrom('decisions').where('position', 'in', decisions).execute();
+    return signals.length + decisions.length;
+  }
+
   close(): Promise<void> {
-    return this.#db.destroy();
+    return this.db.destroy();
+  }
+
+  /** It looks only at the first entries, so it needs no index. The last stays: a restore goes on from its position. */
+  async #expired(table: 'signals' | 'decisions', before: Seconds): Promise<number[]> {
+    const first = this.db.selectFrom(table).select(['position', 'at']).orderBy('position');
+    const rows = await first.limit(LIMITS.prunedAtOnce + 1).execute();
+    return rows.slice(0, -1).flatMap(({ position, at }) => (at < before ? position : []));
   }
 
   async #read<Item>(
     table: 'signals' | 'decisions',
     { machine, after = 0, limit, newest }: JournalQuery,
   ): Promise<Entry<Item>[]> {
-    const all = this.#db.selectFrom(table).select(['position', 'body']).where('position', '>', after);
-    const rows = await (machine === undefined ? all : all.where('machine', '=', machine))
+    const all = this.db.selectFrom(table).select(['position', 'body']).where('position', '>', after);
+    const rows = await (machine === undefined ? all : all.where('machine', '=', toColumn(machine)))
       .orderBy('position', newest ? 'desc' : 'asc')
       .limit(limit)
       .execute();
     return (newest ? rows.reverse() : rows).map(({ position, body }) => ({ position, item: JSON.parse(body) as Item }));
   }
+}
+
+/**
+ * Gives the term, which then cannot change until the transaction ends. So commits follow one another, and positions
+ * are in the order of the commits. SQLite has one writer at a time anyway.
+ */
+export async function lockTerm({ db, dialect }: Database): Promise<number> {
+  const term = db.selectFrom('counters').select('value').where('name', '=', 'term');
+  return (await (dialect === 'postgres' ? term.forUpdate() : term).executeTakeFirstOrThrow()).value;
+}
+
+function identityOf({ id, machine }: { id: string | null; machine: string | null }) {
+  return { id: fromColumn(id ?? ''), machine: machine ?? '' };
 }

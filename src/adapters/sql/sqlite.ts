@@ -1,23 +1,55 @@
 import { DatabaseSync, type DatabaseSyncInstance } from '@photostructure/sqlite';
-import { Kysely, SqliteDialect, type SqliteDatabase } from 'kysely';
+import { Kysely, sql, SqliteDialect, type SqliteDatabase } from 'kysely';
+import { existsSync, renameSync, rmSync } from 'node:fs';
 import { Failure, messageOf } from '../../core/model/errors.js';
-import { migrate, type Tables } from './schema.js';
+import { adoptBackup, isBackup } from './backup-mark.js';
+import { migrate, type Database, type Tables } from './schema.js';
 import { SqlStore } from './sql-store.js';
 
-/** Opens the store in that file, making it or migrating it first. */
+/** Opens the store in that file, making it or migrating it first. A backup that was put there is restored. */
 export async function openSqlite(path: string): Promise<SqlStore> {
-  let database: DatabaseSyncInstance | undefined;
+  let database: Database | undefined;
   try {
-    database = new DatabaseSync(path);
-    // FULL syncs the log at every commit: what has been acknowledged survives a power cut.
-    database.exec('pragma busy_timeout = 2000; pragma journal_mode = wal; pragma synchronous = full');
-    const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database: forKysely(database) }) });
-    await migrate(db);
-    return new SqlStore(db);
+    const isRestored = isBackup(path);
+    if (isRestored) setLogAside(path);
+    database = connectSqlite(path);
+    if (isRestored) await requireIntact(database);
+    await migrate(database);
+    if (isRestored) await adoptBackup(database, Date.now() / 1000);
+    // Only now, so that a file with the mark of a backup never has a log of its own.
+    await sql`pragma journal_mode = wal`.execute(database.db);
+    return new SqlStore(database);
   } catch (error) {
-    database?.close();
+    await database?.db.destroy();
     throw new Failure(`cannot open the store ${path}: ${messageOf(error)}`);
   }
+}
+
+/** The file as it is. */
+export function connectSqlite(path: string): Database {
+  const database = new DatabaseSync(path);
+  try {
+    // FULL syncs the log at every commit: what has been acknowledged survives a power cut.
+    database.exec('pragma busy_timeout = 2000; pragma synchronous = full; pragma journal_size_limit = 67108864');
+  } catch (error) {
+    database.close();
+    throw error;
+  }
+  return {
+    db: new Kysely<Tables>({ dialect: new SqliteDialect({ database: forKysely(database) }) }),
+    dialect: 'sqlite',
+  };
+}
+
+/** SQLite would play the log that the replaced store left behind into the new file. */
+export function setLogAside(path: string): void {
+  if (existsSync(`${path}-wal`)) renameSync(`${path}-wal`, `${path}-wal.replaced`);
+  rmSync(`${path}-shm`, { force: true });
+}
+
+async function requireIntact({ db }: Database): Promise<void> {
+  const { rows } = await sql<{ quick_check: string }>`pragma quick_check(1)`.execute(db);
+  if (rows[0]?.quick_check !== 'ok') throw new Failure('the backup is damaged: take another');
 }
 
 /** Takes a lock that the system drops when this process ends, however it ends. Nothing if another holds it. */

@@ -1,12 +1,13 @@
 import type { Log } from '../../ports/log.js';
-import type { Journal } from '../../ports/store.js';
+import type { Journal, Prunable } from '../../ports/store.js';
+import { pruneJournal } from '../../services/server/retention.js';
 import type { Server } from '../../services/server/server.js';
 import type { LiveConfig } from './live-config.js';
 import { followScheduler } from './scheduler.js';
 
 export interface Leading {
   server: Server;
-  journal: Journal;
+  journal: Journal & Prunable;
   /** `config.current` is the one in force. */
   config: LiveConfig;
   log: Log;
@@ -21,4 +22,6 @@ export interface Leading {
 export const DUTIES: ((leading: Leading) => void | Promise<void>)[] = [
   ({ config, server, signal }) => config.feed(server, signal),
   ({ server, config, log, signal }) => followScheduler(server, config, log, signal),
+  ({ journal, config, server: { now }, log, signal }) =>
+    pruneJournal({ journal, retention: () => config.current.retention, now, log }, signal),
 ];

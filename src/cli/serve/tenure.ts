@@ -7,7 +7,7 @@ import { createApp } from '../../api/app.js';
 import { standbyAnswer } from '../../api/standby.js';
 import type { Seconds } from '../../core/model/time.js';
 import type { Log } from '../../ports/log.js';
-import type { Journal, Store } from '../../ports/store.js';
+import type { Journal, Prunable, Store } from '../../ports/store.js';
 import { Server } from '../../services/server/server.js';
 import { VERSION } from '../version.js';
 import { DUTIES } from './leading.js';
@@ -17,19 +17,25 @@ import type { LiveConfig } from './live-config.js';
 const BOOT_ID_FILE = '/proc/sys/kernel/random/boot_id';
 const DUTIES_END_WITHIN_MS = 2000;
 
+const now = steadyClock();
+
 export interface Post {
-  store: Store & Journal;
+  store: Store & Journal & Prunable;
+  /** With a shared store: the term that was won, and what aborts when it is lost. */
+  term?: number;
+  lost?: AbortSignal;
   config: LiveConfig;
   listener: Listener;
   tokens: Tokens;
   log: Log;
   stop: AbortSignal;
   /** Called once requests are answered. */
-  onLeading: () => void;
+  onLeading: (server: Server) => void;
 }
 
 /** One time in the lead: it ends when this server is deposed or stops. */
-export async function lead({ store, config, listener, tokens, log, stop, onLeading }: Post): Promise<void> {
+export async function lead(post: Post): Promise<void> {
+  const { store, term, lost, config, listener, tokens, log, stop, onLeading } = post;
   const ended = new AbortController();
   const { signal } = ended;
   const end = () => ended.abort();
@@ -37,9 +43,11 @@ export async function lead({ store, config, listener, tokens, log, stop, onLeadi
     name: hostname(),
     bootId: existsSync(BOOT_ID_FILE) ? readFileSync(BOOT_ID_FILE, 'utf8').trim() : undefined,
   };
-  const server = await Server.start({ store, config: config.current, host, log, now: steadyClock(), onDeposed: end });
-  stop.addEventListener('abort', end, { signal });
-  if (stop.aborted) end();
+  const server = await Server.start({ store, term, config: config.current, host, log, now, onDeposed: end });
+  for (const cause of [stop, lost]) {
+    cause?.addEventListener('abort', end, { signal });
+    if (cause?.aborted) end();
+  }
 
   const failures: unknown[] = [];
   let duties: Promise<void>[] = [];
@@ -54,7 +62,12 @@ export async function lead({ store, config, listener, tokens, log, stop, onLeadi
       }
     });
     listener.answerWith(createApp({ server, journal: store }, { tokens, log, version: VERSION }).fetch);
-    onLeading();
+    try {
+      onLeading(server);
+    } catch (error) {
+      failures.push(error);
+      end();
+    }
     await ending;
   }
   listener.answerWith(standbyAnswer('this server no longer leads'));

@@ -3,6 +3,7 @@ import { duration, machineNames, positiveDuration, share } from './fields.js';
 import { LIMITS } from './limits.js';
 import { DEFAULT_RESPONSES, RESPONSES, SIGNAL_CLASSES, type Response, type SignalClass } from './signal.js';
 import { MODES, SCHEDULERS, STEPS } from './states.js';
+import { storeFields } from './store-config.js';
 import { DAY, HOUR, MINUTE } from './time.js';
 
 const label = z.union([z.string().trim().min(1).max(LIMITS.nameLength), z.number().transform(String)], {
@@ -107,6 +108,7 @@ export const configFileSchema = z.strictObject({
   fleet: z
     .union([z.string().min(1), fleetList], { error: 'is not a fleet: write a list of machines, or the path of a CSV' })
     .default([]),
+  ...storeFields,
   budget: budget.optional(),
   ladder: ladder.default(['reset-gpu', 'reboot', 'reimage']),
   governor: governor.optional(),

@@ -25,6 +25,8 @@ export const LIMITS = {
   pointerRaces: 50,
   pointerErrors: 3,
 
+  prunedAtOnce: 500,
+
   tokens: 10_000,
   jobsPerOwner: 1000,
   launchersPerJob: 4096,

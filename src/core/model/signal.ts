@@ -63,6 +63,11 @@ export interface Signal extends Symptom {
   beforeJoin?: boolean;
 }
 
+/** What makes a signal with an id the same as another. A machine's name has no space. */
+export function signalKey({ machine, id = '' }: Pick<Signal, 'machine' | 'id'>): string {
+  return `${machine} ${id}`;
+}
+
 /** Reads a PCI address in any of the forms that drivers and nvidia-smi print. */
 export function normalisePci(address: string): string | undefined {
   const match = /^(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(?:\.[0-7])?$/.exec(address.trim().toLowerCase());

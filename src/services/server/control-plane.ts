@@ -5,7 +5,7 @@ import { Fleet } from '../../core/model/fleet.js';
 import { Ledger, WHOLE_FLEET, type Fact } from '../../core/model/ledger.js';
 import type { NodeOrders } from '../../core/model/node.js';
 import type { Orders, Report, Task } from '../../core/model/protocol.js';
-import type { Signal } from '../../core/model/signal.js';
+import { signalKey, type Signal } from '../../core/model/signal.js';
 import type { Seconds } from '../../core/model/time.js';
 import type { Job } from '../../core/rendezvous/job.js';
 import type { Store } from '../../ports/store.js';
@@ -182,9 +182,8 @@ export class ControlPlane {
   async #withoutRepeats(signals: Signal[]): Promise<Signal[]> {
     const withId = signals.filter(({ id }) => id !== undefined);
     if (withId.length === 0) return signals;
-    const keyOf = ({ machine, id = '' }: Signal) => `${machine} ${id}`;
-    const seen = new Set((await this.#tenure.store.repeats(withId)).map(keyOf));
-    return signals.filter((signal) => signal.id === undefined || seen.size < seen.add(keyOf(signal)).size);
+    const seen = new Set((await this.#tenure.store.repeats(withId)).map(signalKey));
+    return signals.filter((signal) => signal.id === undefined || seen.size < seen.add(signalKey(signal)).size);
   }
 
   /** An agent may not have heard the latest `xids`, and other senders never do. */

@@ -24,6 +24,8 @@ export class NameInUse extends Failure {}
 
 export interface ServerSetup {
   store: Store;
+  /** A term that has been won already. Without one, the server takes the lead. */
+  term?: number;
   config: Config;
   host: ServerHost;
   log: Log;
@@ -71,8 +73,13 @@ export class Server {
   #stopped = false;
 
   static async start(setup: ServerSetup): Promise<Server> {
-    const server = new Server(setup, await setup.store.lead());
-    await server.#submit(() => undefined);
+    const server = new Server(setup, setup.term ?? (await setup.store.lead()));
+    try {
+      await server.#submit(() => undefined);
+    } catch (error) {
+      await server.stop();
+      throw error;
+    }
     return server;
   }
 

@@ -1,0 +1,110 @@
+import { expect, test } from 'vitest';
+import { LIMITS } from '../../src/core/model/limits.js';
+import { NotLeader } from '../../src/ports/store.js';
+
+export const nothing = { facts: [], signals: [], decisions: [] };
+export const fact = (key, value) => ({ kind: 'repair', key, value });
+export const signal = (id, machine = 'a1', at = 1) => ({ id, machine, at, class: 'notice' });
+const itemsOf = (entries) => entries.map(({ item }) => item);
+
+/** What the control plane needs of every store. `open` gives an empty one. */
+export function storeContract(open) {
+  test('keeps the last value of each fact, however many come at once', async () => {
+    const store = await open();
+    const term = await store.lead();
+    await store.commit(term, {
+      ...nothing,
+      facts: Array.from({ length: 20_000 }, (_, index) => fact(`m${index}`, { index })),
+    });
+    await store.commit(term, { ...nothing, facts: [fact('m0', undefined), fact('m1', 'new')] });
+    const facts = new Map((await store.facts()).map(({ key, value }) => [key, value]));
+    expect([facts.size, facts.has('m0'), facts.get('m1'), facts.get('m2')]).toEqual([
+      19_999,
+      false,
+      'new',
+      { index: 2 },
+    ]);
+  });
+
+  test('knows a signal by its machine and id', async () => {
+    const store = await open();
+    await store.commit(await store.lead(), {
+      ...nothing,
+      signals: [signal('1'), signal('2', 'a2'), signal(undefined), signal(undefined)],
+    });
+    expect(await store.repeats([signal('1'), signal('2'), signal('1', 'a2')])).toEqual([signal('1')]);
+  });
+
+  test('refuses an old leader, even with nothing to write', async () => {
+    const store = await open();
+    const old = await store.lead();
+    expect(await store.lead()).toBe(old + 1);
+    await expect(store.commit(old, nothing)).rejects.toThrow(NotLeader);
+    await expect(store.commit(old, { ...nothing, facts: [fact('a1', 1)] })).rejects.toThrow(NotLeader);
+    expect(await store.facts()).toEqual([]);
+  });
+
+  test('keeps keys and ids apart that a text column cannot hold', async () => {
+    const store = await open();
+    const term = await store.lead();
+    const odd = ['a', 'a\0', 'a\0b', 'a\ud83d', 'a\ud83e', 'a\ufffd', '\x01"a"', '\x01"a\\u0000"', "'; 名 😀"];
+    const facts = odd.map((key) => fact(key, { text: key, epoch: 2 ** 52 }));
+    await store.commit(term, { ...nothing, facts, signals: odd.slice(1).map((id) => signal(id)) });
+    expect(new Set(await store.facts())).toEqual(new Set(facts));
+    expect((await store.repeats(odd.map((id) => signal(id)))).map(({ id }) => id)).toEqual(odd.slice(1));
+    await store.commit(term, { ...nothing, facts: odd.map((key) => fact(key, undefined)) });
+    expect(await store.facts()).toEqual([]);
+  });
+}
+
+/** What is asked of a store that also keeps the journal. */
+export function journalContract(open) {
+  test('a commit that fails halfway writes nothing', async () => {
+    const store = await open();
+    const changes = { ...nothing, facts: [fact('a1', 1)], signals: [signal('1'), signal('1')] };
+    await expect(store.commit(await store.lead(), changes)).rejects.toThrow(/unique/i);
+    expect(await store.facts()).toEqual([]);
+  });
+
+  test('gives entries back whole, in the order of their commits, a page at a time', async () => {
+    const store = await open();
+    const term = await store.lead();
+    const signals = Array.from({ length: 1200 }, (_, index) => ({
+      ...signal(`${index}`, `a${index % 2}`, 1798208389.123 - index),
+      text: 'NVRM: \0\0 \ud83d',
+    }));
+    const decisions = [{ at: 1, type: 'page', reason: '\0' }];
+    await store.commit(term, { ...nothing, signals: signals.slice(0, 1100), decisions });
+    await store.commit(term, { ...nothing, signals: signals.slice(1100) });
+
+    const first = await store.signals({ limit: 9 });
+    const rest = await store.signals({ after: first.at(-1).position, limit: 10_000 });
+    expect(first.at(-1).position).toBe(9);
+    expect(itemsOf([...first, ...rest])).toEqual(signals);
+    expect(itemsOf(await store.signals({ machine: 'a0', limit: 2, newest: true }))).toEqual([
+      signals[1196],
+      signals[1198],
+    ]);
+    expect(await store.signals({ after: 10 ** 15 - 1, limit: 1 })).toEqual([]);
+    expect(await store.decisions({ machine: 'a\0', limit: 1 })).toEqual([]);
+    expect(itemsOf(await store.decisions({ limit: 5 }))).toEqual(decisions);
+  });
+
+  test('prunes old entries in bounded batches, and still knows the ids of the signals', async () => {
+    const store = await open();
+    const term = await store.lead();
+    const old = [signal('a\0'), ...Array.from({ length: 1200 }, (_, index) => signal(`${index}`)), signal(undefined)];
+    const young = [signal('early', 'a1', 100), signal('late', 'a1', 100)];
+    const decisions = [1, 2, 3].map((at) => ({ at, type: 'page', reason: '' }));
+    await store.commit(term, { facts: [fact('a1', 1)], signals: [young[0], ...old, young[1]], decisions });
+
+    const batches = [];
+    for (let removed; (removed = await store.prune(100)) > 0;) batches.push(removed);
+    expect(Math.max(...batches)).toBeLessThanOrEqual(2 * LIMITS.prunedAtOnce);
+    expect(itemsOf(await store.signals({ limit: 10_000 }))).toEqual(young);
+    expect(await store.decisions({ limit: 10 })).toEqual([{ position: 3, item: decisions[2] }]);
+    expect(await store.facts()).toEqual([fact('a1', 1)]);
+    const resent = old.slice(0, -1);
+    expect(await store.repeats([...resent, signal('new'), signal('1', 'a2')])).toEqual(resent);
+  });
+}
