@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { machineName } from '../core/model/fields.js';
+import { hardwareSchema } from '../core/model/hardware.js';
 import { LIMITS } from '../core/model/limits.js';
 import { SYNC_PATH, TASK_STATUSES, type SyncRequest } from '../core/model/protocol.js';
 import { cutText, signalFields } from '../core/model/signal-fields.js';
@@ -18,6 +19,7 @@ const syncRequest: z.ZodType<SyncRequest> = z.object({
     steps: z.array(z.string()).transform((steps) => STEPS.filter((step) => steps.includes(step))),
     canEvict: z.boolean(),
     gpus: z.int().min(0).max(1024).optional(),
+    hardware: hardwareSchema.optional().catch(undefined),
     cordon: z.union([
       z.object({ by: z.enum(['nobody', 'us', 'other', 'unknown']) }),
       z.object({ by: z.literal('lifted'), id }),

@@ -7,8 +7,10 @@ import { NameInUse, Unavailable } from '../services/server/server.js';
 import { findToken } from '../services/server/tokens.js';
 import { gatekeeper, type Caller, type Tokens } from './access.js';
 import { agentRoutes } from './agent-routes.js';
+import { alertmanagerRoutes } from './alertmanager-routes.js';
 import { dashboardRoutes } from './dashboard-routes.js';
 import { jobRoutes } from './job-routes.js';
+import { metricsRoutes } from './metrics-routes.js';
 import { openApiDocument } from './openapi.js';
 import { parsed, Problem } from './problems.js';
 import { readRoutes } from './read-routes.js';
@@ -16,7 +18,16 @@ import type { Backend } from './route.js';
 import { tokenRoutes } from './token-routes.js';
 import { writeRoutes } from './write-routes.js';
 
-export const ROUTES = [...readRoutes, ...writeRoutes, ...tokenRoutes, ...jobRoutes, ...dashboardRoutes, ...agentRoutes];
+export const ROUTES = [
+  ...readRoutes,
+  ...writeRoutes,
+  ...tokenRoutes,
+  ...jobRoutes,
+  ...dashboardRoutes,
+  ...agentRoutes,
+  ...alertmanagerRoutes,
+  ...metricsRoutes,
+];
 
 interface Admitted {
   Variables: { caller?: Caller };

@@ -74,6 +74,9 @@ export const readRoutes = [
     handle({ server }) {
       const status = viewStatus(server.plane, server.now());
       if (server.configRefusal) status.warnings.unshift(server.configRefusal);
+      const receivers = server.couriers?.view(server.plane.context.ledger.facts) ?? [];
+      const alerting = [...receivers.map(({ warning }) => warning), server.tally.warning(server.now())];
+      status.warnings.push(...alerting.filter((warning) => warning !== undefined));
       return status;
     },
   }),

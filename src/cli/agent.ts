@@ -6,13 +6,14 @@ import { httpServer } from '../adapters/agent-client/http-server.js';
 import { LocalCommands } from '../adapters/agent-commands/local-commands.js';
 import { Journal } from '../adapters/agent-store/journal.js';
 import { claimDataDir } from '../adapters/agent-store/presence.js';
+import type { AgentSettings } from '../adapters/files/agent-config-file.js';
 import { linuxHost } from '../adapters/linux/host.js';
+import { hostIdentity } from '../adapters/linux/identity.js';
 import { kmsgReader, openKmsg, type KmsgPosition } from '../adapters/linux/kmsg.js';
 import { sysfsLinks } from '../adapters/linux/links.js';
 import { LogFileReader, type FilePosition } from '../adapters/linux/log-file.js';
 import { ProcWorkloads } from '../adapters/linux/workloads.js';
 import { NvidiaSmi } from '../adapters/nvidia/nvidia-smi.js';
-import type { AgentConfig } from '../core/agent/config.js';
 import { InputError } from '../core/model/errors.js';
 import { isMachineName, NAME_RULE } from '../core/model/names.js';
 import { AgentState } from '../services/agent/agent-state.js';
@@ -63,6 +64,9 @@ async function start({ server, name, config: configPath, dataDir, log: logPath }
     log: openLog(resolve(logPath), state),
     links: sysfsLinks(config.links),
     gpus: new GpuSource(state, new NvidiaSmi(), config.gpus),
+    identity: hostIdentity(),
+    patterns: config.patterns,
+    checks: config.checks,
     workloads: new ProcWorkloads(),
     commands: new LocalCommands(dataDir),
   };
@@ -82,10 +86,8 @@ function openLog(path: string, { memory }: AgentState): AgentSetup['log'] {
 }
 
 /** The YAML and schema libraries are loaded only for this. */
-async function readConfig(path: string): Promise<AgentConfig> {
-  const { readYamlFile } = await import('../adapters/files/yaml-file.js');
-  const { agentConfigSchema } = await import('../core/agent/config.js');
-  return readYamlFile(path, agentConfigSchema);
+async function readConfig(path: string): Promise<AgentSettings> {
+  return (await import('../adapters/files/agent-config-file.js')).readAgentConfig(path);
 }
 
 function serverArgument(text: string): URL {

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { once } from 'node:events';
 import { LogFile } from '../adapters/logs/log-file.js';
 import { FaultTally } from '../core/detect/fault-tally.js';
-import type { LogRecord } from '../core/detect/record-reader.js';
+import type { LogRecord, OwnPatterns } from '../core/detect/record-reader.js';
 import type { Config } from '../core/model/config.js';
 import { InputError } from '../core/model/errors.js';
 import { LIMITS } from '../core/model/limits.js';
@@ -19,16 +19,23 @@ Examples:
 
 It exits 0 whenever it could read its input, faults or not.`;
 
+interface Options {
+  json?: boolean;
+  config?: string;
+  agentConfig?: string;
+}
+
 export function define(command: Command): void {
   command
     .argument('[file...]', 'dmesg, syslog or journalctl output, or /dev/kmsg; "-" or none is standard input')
     .option('--config <file>', "judge by this server config's responses and xids")
+    .option('--agent-config <file>', "also look for this agent config's patterns")
     .option('--json', 'print one object for each record, unmerged')
     .addHelpText('after', EXAMPLES)
     .action(scan);
 }
 
-async function scan(paths: string[], { json = false, config }: { json?: boolean; config?: string }): Promise<void> {
+async function scan(paths: string[], { json = false, config, agentConfig }: Options): Promise<void> {
   if (paths.length === 0 && process.stdin.isTTY) {
     throw new InputError(
       'scan needs a kernel log: try "sudo dmesg | fleethealth scan", or name a file.\n' +
@@ -36,6 +43,7 @@ async function scan(paths: string[], { json = false, config }: { json?: boolean;
     );
   }
   const { responses, xids } = await tablesOf(config);
+  const patterns = await patternsOf(agentConfig);
   const sources = paths.length === 0 ? ['-'] : [...new Set(paths)];
   const tally = new FaultTally();
   const problems = [];
@@ -43,7 +51,7 @@ async function scan(paths: string[], { json = false, config }: { json?: boolean;
   let logsRead = 0;
 
   for (const path of sources) {
-    const log = new LogFile(path, { otherPrograms: true, xids });
+    const log = new LogFile(path, { otherPrograms: true, xids, patterns });
     let foreign = 0;
     let found = 0;
     try {
@@ -73,6 +81,11 @@ async function scan(paths: string[], { json = false, config }: { json?: boolean;
 async function tablesOf(path: string | undefined): Promise<Pick<Config, 'responses' | 'xids'>> {
   if (path === undefined) return { responses: DEFAULT_RESPONSES, xids: {} };
   return (await import('../adapters/files/config-file.js')).readConfig(path);
+}
+
+async function patternsOf(path: string | undefined): Promise<OwnPatterns | undefined> {
+  if (path === undefined) return undefined;
+  return (await (await import('../adapters/files/agent-config-file.js')).readAgentConfig(path)).patterns;
 }
 
 function signalOf({ line, at, machine, count, symptom: { text, ...symptom } }: LogRecord, file?: string) {

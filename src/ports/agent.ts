@@ -96,8 +96,8 @@ export type Outcome =
   | { how: 'missing' | 'killed' | 'lost'; output: string };
 
 export interface Commands {
-  /** Runs a short command that is safe to repeat. It is killed at `timeout`. Never rejects. */
-  run(argv: string[], facts: Record<string, string>, timeout: Seconds): Promise<Outcome>;
+  /** Runs a short command that is safe to repeat. It is killed at `timeout`. Never rejects. `onExit` may be later. */
+  run(argv: string[], facts: Record<string, string>, timeout: Seconds, onExit?: () => void): Promise<Outcome>;
   /** Starts a task's command, which outlives the agent. There is one at a time. */
   launch(id: string, argv: string[], facts: Record<string, string>): void;
   /** How the command of this task ended, whichever run of the agent launched it; undefined while it runs. */

@@ -41,7 +41,12 @@ export function signalGroup(leader: number, signal: NodeJS.Signals): void {
   }
 }
 
-export function runBriefly(argv: string[], facts: Record<string, string>, timeout: Seconds): Promise<Outcome> {
+export function runBriefly(
+  argv: string[],
+  facts: Record<string, string>,
+  timeout: Seconds,
+  onExit?: () => void,
+): Promise<Outcome> {
   const [program = '', ...args] = argv;
   const missing = whyNotRunnable(program);
   if (missing) return Promise.resolve({ how: 'missing', output: missing });
@@ -63,6 +68,7 @@ export function runBriefly(argv: string[], facts: Record<string, string>, timeou
         .on('data', (text: string) => (output = (output + text).slice(-LIMITS.commandOutputBytes)));
     }
     child.on('exit', () => {
+      onExit?.();
       clearTimeout(timer);
       timer = setTimeout(() => streams.map((stream) => stream.destroy()), LAST_OUTPUT_MS);
     });

@@ -18,11 +18,15 @@ export class LineSieve {
   /** How many lines were longer than the limit, of which only the start was searched. */
   cutLines = 0;
 
-  private readonly keywords = new RegExp(KEYWORDS, 'g');
+  private readonly keywords: RegExp;
   /** The start of a line that has not ended. */
   private readonly partial = Buffer.allocUnsafe(LIMITS.logLineLength);
   private partialLength = 0;
   private isCut = false;
+
+  constructor(private readonly wanted = KEYWORDS) {
+    this.keywords = new RegExp(wanted, 'g');
+  }
 
   *take(chunk: Buffer): Generator<NumberedLine> {
     for (let start = 0; start < chunk.length;) {
@@ -83,6 +87,6 @@ export class LineSieve {
     const text = this.partial.toString('utf8', 0, this.partialLength);
     if (this.isCut) this.cutLines++;
     [this.partialLength, this.isCut] = [0, false];
-    if (KEYWORDS.test(text)) yield { text, number };
+    if (this.wanted.test(text)) yield { text, number };
   }
 }

@@ -16,12 +16,14 @@ export class LogFile implements AsyncIterable<LogRecord> {
   /** Its start does not look like text. It is searched all the same. */
   isBinary = false;
 
-  private readonly sieve = new LineSieve();
+  private readonly sieve: LineSieve;
 
   constructor(
     private readonly path: string,
     private readonly options: Omit<ReaderOptions, 'writtenBy'> = {},
   ) {
+    // Nothing is known of the words that a user's patterns look for.
+    this.sieve = new LineSieve(options.patterns && /./);
     this.name = path === '-' ? 'standard input' : path;
   }
 

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LiveReceivers } from '../../adapters/receivers/receivers.js';
 import type { Tokens } from '../../api/access.js';
 import { createApp } from '../../api/app.js';
 import { standbyAnswer } from '../../api/standby.js';
@@ -43,7 +44,8 @@ export async function lead(post: Post): Promise<void> {
     name: hostname(),
     bootId: existsSync(BOOT_ID_FILE) ? readFileSync(BOOT_ID_FILE, 'utf8').trim() : undefined,
   };
-  const server = await Server.start({ store, term, config: config.current, host, log, now, onDeposed: end });
+  const receivers = new LiveReceivers();
+  const server = await Server.start({ store, term, config: config.current, host, log, receivers, now, onDeposed: end });
   for (const cause of [stop, lost]) {
     cause?.addEventListener('abort', end, { signal });
     if (cause?.aborted) end();

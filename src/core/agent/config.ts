@@ -1,4 +1,7 @@
 import * as z from 'zod';
+import { duration, positiveDuration } from '../model/fields.js';
+import { LIMITS } from '../model/limits.js';
+import { OUTSIDE_CLASSES } from '../model/signal.js';
 import { ACTIONS } from './actions.js';
 
 const argument = z
@@ -10,12 +13,30 @@ const command = z
   .min(1, 'is empty: write the program and its arguments')
   .refine(([program]) => program !== '', 'names no program: give one as the first item');
 
+const check = z.strictObject({
+  command,
+  class: z.enum(OUTSIDE_CLASSES),
+  every: duration.refine((every) => every >= 1, 'must be at least 1s').default(60),
+  timeout: positiveDuration.refine((timeout) => timeout <= 3600, 'must be at most 1h').default(30),
+});
+export type Check = z.output<typeof check>;
+
 export const agentConfigSchema = z
   .strictObject({
     actions: z
       .strictObject(Object.fromEntries(ACTIONS.map((name) => [name, command.optional()])))
       .nullish()
       .describe('The commands that the server may ask for by name. Each is an argument list, run without a shell.'),
+    patterns: z
+      .array(z.strictObject({ match: z.string().min(1).max(LIMITS.textLength), class: z.enum(OUTSIDE_CLASSES) }))
+      .max(LIMITS.ownPatterns)
+      .nullish()
+      .describe("Kernel messages of your own to take for faults, in RE2's syntax."),
+    checks: z
+      .record(z.string().regex(/^[\w.-]{1,64}$/, 'is not a name: use letters, digits, ".", "_" and "-"'), check)
+      .refine((all) => Object.keys(all).length <= LIMITS.ownChecks, `has too many: the limit is ${LIMITS.ownChecks}`)
+      .nullish()
+      .describe('Scripts to run now and then. Exit code 0 is fine, 1 a fault, and anything else unknown.'),
     bootIdFile: z.string().min(1).optional().describe('A file whose content changes at every boot.'),
     gpus: z
       .int()

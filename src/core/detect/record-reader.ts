@@ -11,7 +11,12 @@ export interface LogRecord extends Omit<LogLine, 'message'> {
   line: number;
 }
 
+/** What a user's own patterns make of a message. */
+export type OwnPatterns = (message: string) => Symptom | undefined;
+
 export interface ReaderOptions {
+  /** They are asked only about what is no known fault, so a loose one hides nothing. */
+  patterns?: OwnPatterns;
   xids?: XidClasses;
   /** See `parseLogLine`. */
   writtenBy?: Seconds;
@@ -83,7 +88,9 @@ export class RecordReader {
   }
 
   private record(first: LogLine, line: number, message: string): LogRecord | undefined {
-    const symptom = symptomOf(message, this.options.xids);
+    const known = symptomOf(message, this.options.xids);
+    const own = known && known.class !== 'notice' ? undefined : this.options.patterns?.(message);
+    const symptom = own ? { ...known, ...own, pci: own.pci ?? known?.pci } : known;
     const { machine, at, uptime, sequence, count, program } = first;
     return symptom && { symptom, line, machine, at, uptime, sequence, count, program };
   }

@@ -11,6 +11,8 @@ export interface GpuName {
 
 /** What nvidia-smi says of one GPU. A figure that it does not give is absent, never zero. */
 export interface GpuReading extends GpuName {
+  /** The one that is printed on the board. */
+  serial?: string;
   /** Uncorrected ECC errors since the driver was loaded, and in the GPU's life. */
   volatileEcc?: number;
   aggregateEcc?: number;

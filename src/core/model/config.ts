@@ -1,4 +1,6 @@
 import * as z from 'zod';
+import { alertmanagerSourceSchema } from '../alerts/alertmanager-source.js';
+import { alertsSchema } from '../alerts/receivers.js';
 import { duration, machineNames, positiveDuration, share } from './fields.js';
 import { LIMITS } from './limits.js';
 import { DEFAULT_RESPONSES, RESPONSES, SIGNAL_CLASSES, type Response, type SignalClass } from './signal.js';
@@ -118,6 +120,8 @@ export const configFileSchema = z.strictObject({
     .record(z.string().regex(/^(0|[1-9]\d{0,3})$/, 'is not an Xid: write its number, like 109'), z.enum(SIGNAL_CLASSES))
     .default({}),
   rules: rules.prefault({}),
+  alerts: alertsSchema,
+  sources: z.strictObject({ alertmanager: alertmanagerSourceSchema }).prefault({}),
   drain: z
     .strictObject({
       grace: duration.default(5 * MINUTE),

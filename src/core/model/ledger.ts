@@ -1,6 +1,7 @@
 import type { Job } from '../rendezvous/job.js';
 import type { JobCounts, MachineCounts, Outage, Silence } from './counts.js';
 import type { Decision } from './decision.js';
+import type { Notice } from './incident.js';
 import type { NodeFacts, Sight } from './node.js';
 import type { Report } from './protocol.js';
 import type { Repair, Run } from './repair.js';
@@ -62,6 +63,8 @@ interface FactTypes {
   tenants: string[];
   // Written by the live server's overview.
   trend: TrendBucket;
+  // Written by the outbox.
+  notice: Notice;
   // Written by people's acts.
   token: IssuedToken;
   // Each page is written by the service that raises it.
@@ -145,6 +148,7 @@ export class Ledger {
     epoch: new FactTable(),
     tenants: new FactTable(),
     trend: new FactTable(),
+    notice: new FactTable(),
     token: new FactTable(),
     page: new FactTable(),
   };

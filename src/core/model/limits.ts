@@ -40,6 +40,16 @@ export const LIMITS = {
   marks: 64,
   commandOutputBytes: 1024,
 
+  receivers: 32,
+  endedNotices: 1000,
+  noticeLength: 16_000,
+  alertsPerRequest: 200,
+  alertsPerWebhook: 20_000,
+  ownPatterns: 64,
+  ownChecks: 32,
+  gpusNamed: 64,
+  serialLength: 128,
+
   ruleThreshold: 32,
   faultsPerMachine: 128,
   flapsPerMachine: 64,

@@ -39,6 +39,7 @@ export interface Report {
   /** It has a `drain` action, so jobs can be made to leave. */
   canEvict: boolean;
   gpus?: number;
+  hardware?: Hardware;
   cordon: CordonReport;
   /** What uses the GPUs, in words. Given only while a cordon is ordered, and only when it is known. */
   jobs?: string[];
@@ -50,6 +51,21 @@ export interface Report {
   problem?: string;
   /** The agent is being shut down cleanly. */
   stopping?: boolean;
+}
+
+export interface GpuIdentity {
+  pci?: string;
+  name?: string;
+  uuid?: string;
+  serial?: string;
+}
+
+/** What a vendor knows the machine and its GPUs by. A GPU that has gone stays listed. */
+export interface Hardware {
+  vendor?: string;
+  product?: string;
+  serial?: string;
+  gpus: GpuIdentity[];
 }
 
 export type CordonReport =

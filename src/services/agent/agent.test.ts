@@ -46,7 +46,12 @@ function world(facts = {}) {
     server: { sync },
     log: { name: 'log', reader: { watch: () => undefined, read: () => ({ lines: it.lines.splice(0), more: false }) } },
     links: { watched: () => [] },
-    gpus: { name: 'gpus', expectations: () => ({}), read: () => ({ sightings: it.sightings.splice(0), more: false }) },
+    gpus: {
+      name: 'gpus',
+      expectations: () => ({}),
+      identities: () => [],
+      read: () => ({ sightings: it.sightings.splice(0), more: false }),
+    },
     workloads: { rememberHolders: async () => undefined, jobOf: async () => undefined, gpuUsers: async () => it.users },
     commands: { launch: (id) => it.launched.push(id), outcome: () => undefined, stop: async () => '' },
   };

@@ -1,12 +1,15 @@
 import { AGENT_STEPS, type Actions } from '../../core/agent/actions.js';
+import type { Check } from '../../core/agent/config.js';
+import type { OwnPatterns } from '../../core/detect/record-reader.js';
 import { messageOf } from '../../core/model/errors.js';
 import { LIMITS } from '../../core/model/limits.js';
-import type { Report } from '../../core/model/protocol.js';
+import type { Hardware, Report } from '../../core/model/protocol.js';
 import type { Seconds } from '../../core/model/time.js';
 import type { Commands, Links, LogReader, Server, Workloads } from '../../ports/agent.js';
 import type { AgentState } from './agent-state.js';
 import { Alarm } from './alarm.js';
 import { BootSource } from './boot-source.js';
+import { CheckSource } from './check-source.js';
 import { CordonKeeper } from './cordon-keeper.js';
 import { Exchange } from './exchange.js';
 import type { GpuSource } from './gpu-source.js';
@@ -29,7 +32,10 @@ export interface AgentSetup {
   server: Server;
   log: { name: string; reader: LogReader };
   links: Links;
-  gpus: Pick<GpuSource, 'name' | 'read' | 'expectations'>;
+  gpus: Pick<GpuSource, 'name' | 'read' | 'expectations' | 'identities'>;
+  identity?: Omit<Hardware, 'gpus'>;
+  patterns?: OwnPatterns;
+  checks?: Record<string, Check> | null;
   workloads: Workloads;
   commands: Commands;
 }
@@ -39,7 +45,9 @@ export async function runAgent(state: AgentState, setup: AgentSetup, stop: Abort
   const { actions, commands, workloads, log, gpus } = setup;
   const { memory } = state;
   const [boot, links] = [new BootSource(state), new LinkSource(state, setup.links)];
-  const sources = [boot, links, new LogSource(log.name, log.reader, state, boot, links), gpus];
+  const checks = Object.entries(setup.checks ?? {}).map(([name, each]) => new CheckSource(name, each, state, commands));
+  const logSource = new LogSource(log.name, log.reader, state, boot, links, setup.patterns);
+  const sources = [boot, links, logSource, gpus, ...checks];
   const intake = new Intake(state, sources, workloads);
   const cordon = new CordonKeeper(state, actions, commands);
   const users = new GpuUsers(state, workloads);
@@ -51,6 +59,7 @@ export async function runAgent(state: AgentState, setup: AgentSetup, stop: Abort
     steps: AGENT_STEPS.filter((step) => actions[step]),
     canEvict: actions.drain !== undefined,
     gpus: gpus.expectations().gpus,
+    hardware: { ...setup.identity, gpus: gpus.identities() },
     cordon: cordon.report,
     jobs: state.orders?.cordon === undefined ? undefined : users.last,
     task: tasks.report,

@@ -3,6 +3,7 @@ import type { Uptime } from '../../core/agent/memory.js';
 import type { Expectations } from '../../core/burn-in/facts.js';
 import type { Reading } from '../../core/gpu/reading.js';
 import { watchGpus, withNvlinks, type GpuMemory } from '../../core/gpu/watch.js';
+import type { GpuIdentity } from '../../core/model/protocol.js';
 import { MINUTE, type Seconds } from '../../core/model/time.js';
 import type { SignalSource } from '../../ports/agent.js';
 import type { GpuQueries } from '../../ports/gpus.js';
@@ -39,6 +40,11 @@ export class GpuSource implements SignalSource {
     const gpus = this.#memory?.gpus ?? [];
     const nvlinks = new Map(gpus.flatMap(({ pci, nvlinks }) => (pci && nvlinks ? [[pci, nvlinks] as const] : [])));
     return { gpus: (this.configured ?? Math.max(gpus.length, gpuCount)) || undefined, nvlinks };
+  }
+
+  /** Every GPU that it knows of, also one that has gone. */
+  identities(): GpuIdentity[] {
+    return (this.#memory?.gpus ?? []).map(({ pci, name, uuid, serial }) => ({ pci, name, uuid, serial }));
   }
 
   read(): ReturnType<SignalSource['read']> {

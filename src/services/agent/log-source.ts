@@ -1,7 +1,7 @@
 import { dateOldLine, type Stamp } from '../../core/agent/dating.js';
 import type { Uptime } from '../../core/agent/memory.js';
 import { KEYWORDS } from '../../core/detect/recognise.js';
-import { RecordReader, type ReaderOptions } from '../../core/detect/record-reader.js';
+import { RecordReader, type OwnPatterns, type ReaderOptions } from '../../core/detect/record-reader.js';
 import type { LogEntry, LogReader, Sighting, SignalSource } from '../../ports/agent.js';
 import type { AgentState } from './agent-state.js';
 import type { BootSource } from './boot-source.js';
@@ -21,7 +21,9 @@ export class LogSource implements SignalSource {
     private readonly state: AgentState,
     private readonly boot: BootSource,
     private readonly links: LinkSource,
+    patterns?: OwnPatterns,
   ) {
+    this.#options.patterns = patterns;
     this.#caughtUpAt = state.memory.caughtUpAt;
   }
 
@@ -34,7 +36,7 @@ export class LogSource implements SignalSource {
   #sightingIn({ key, text, backlog, isGap }: LogEntry): Sighting | undefined {
     this.#lineNumber++;
     if (isGap) return { key, symptom: { class: 'notice', text }, past: backlog && this.#date({}, backlog) };
-    if (!KEYWORDS.test(text)) return undefined;
+    if (!this.#options.patterns && !KEYWORDS.test(text)) return undefined;
     this.#options.writtenBy = backlog && 'writtenBy' in backlog ? backlog.writtenBy : undefined;
     const record = this.#records.read(text, this.#lineNumber);
     if (!record) return undefined;

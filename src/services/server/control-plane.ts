@@ -2,6 +2,7 @@ import type { Act, ActOutcome } from '../../core/model/act.js';
 import type { Config } from '../../core/model/config.js';
 import type { Decision } from '../../core/model/decision.js';
 import { Fleet } from '../../core/model/fleet.js';
+import type { Receipt } from '../../core/model/incident.js';
 import { Ledger, WHOLE_FLEET, type Fact } from '../../core/model/ledger.js';
 import type { NodeOrders } from '../../core/model/node.js';
 import type { Orders, Report, Task } from '../../core/model/protocol.js';
@@ -9,6 +10,7 @@ import { signalKey, type Signal } from '../../core/model/signal.js';
 import type { Seconds } from '../../core/model/time.js';
 import type { Job } from '../../core/rendezvous/job.js';
 import type { Store } from '../../ports/store.js';
+import { Outbox } from '../alerts/outbox.js';
 import { actOnFleet, actOnMachine } from '../controller/acts.js';
 import type { ControllerContext, ServerHost } from '../controller/context.js';
 import { Controller } from '../controller/controller.js';
@@ -38,12 +40,17 @@ export interface Inputs {
   launchers?: LauncherInput[];
   scheduler?: SchedulerNews;
   runs?: RunNews[];
+  receipts?: Receipt[];
 }
 
 export const noInputs = (): Inputs => ({ reports: [], lost: [], signals: [], acts: [] });
 
 export interface PassResult {
   decisions: Decision[];
+  /** Those that were no repeats. */
+  signals: Signal[];
+  /** The receiver of each notice that a full outbox has dropped. */
+  dropped: string[];
   /** For each machine that reported, and each whose orders may have changed. */
   orders: Map<string, Orders>;
   /** For the scheduler, of the same machines. */
@@ -68,6 +75,7 @@ export class ControlPlane {
   readonly controller: Controller;
   readonly #health: HealthService;
   readonly #jobs: JobsService;
+  readonly #outbox: Outbox;
   readonly #tenure: Tenure;
 
   static async open(tenure: Tenure, config: Config, now: Seconds): Promise<ControlPlane> {
@@ -95,6 +103,7 @@ export class ControlPlane {
     this.context = { config, fleet, ledger, startedAt: tenure.startedAt, host: tenure.host };
     this.#health = new HealthService(this.context);
     this.#jobs = new JobsService(this.context);
+    this.#outbox = new Outbox(this.context);
     this.controller = new Controller(this.context, now);
   }
 
@@ -146,6 +155,7 @@ export class ControlPlane {
       }
     } while (this.#jobs.step(now));
 
+    const dropped = this.#outbox.step(inputs.receipts ?? [], now);
     const changes = ledger.takeChanges();
     await store.commit(term, changes);
     const orders = new Map<string, Orders>();
@@ -156,7 +166,17 @@ export class ControlPlane {
       if (forNode) nodeOrders.set(machine, forNode);
     }
     const { decisions } = changes;
-    return { decisions, orders, nodeOrders, runs, forgotten, outcomes, jobs: this.#jobs.takeChanged() };
+    return {
+      decisions,
+      signals: classified,
+      dropped,
+      orders,
+      nodeOrders,
+      runs,
+      forgotten,
+      outcomes,
+      jobs: this.#jobs.takeChanged(),
+    };
   }
 
   /** A cordon that bears our mark and that we never ordered is adopted, for as long as it stands. */

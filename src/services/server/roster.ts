@@ -1,5 +1,6 @@
 import { deepEqual } from 'fast-equals';
 import type { Fleet } from '../../core/model/fleet.js';
+import { rememberHardware } from '../../core/model/hardware.js';
 import type { AgentFacts, Facts, Ledger } from '../../core/model/ledger.js';
 import type { Report, SyncRequest } from '../../core/model/protocol.js';
 import type { Signal } from '../../core/model/signal.js';
@@ -18,8 +19,10 @@ export function isImpostor(facts: Facts, machine: string, report: Report): boole
   return known?.lastReboot?.fromBootId === report.bootId && !known.report.stopping && !facts.silence.get(machine);
 }
 
-export function recordReport(facts: Facts<'agent'>, machine: string, report: Report, now: Seconds): void {
+export function recordReport(facts: Facts<'agent'>, machine: string, sent: Report, now: Seconds): void {
   const known = facts.agent.get(machine);
+  const hardware = rememberHardware(known?.report.hardware, sent.hardware);
+  const report = hardware === sent.hardware ? sent : { ...sent, hardware };
   if (deepEqual(known?.report, report)) return;
   const agent: AgentFacts = { joinedAt: now, ...known, report };
   if (known && known.report.bootId !== report.bootId) agent.lastReboot = { fromBootId: known.report.bootId, at: now };

@@ -1,13 +1,16 @@
 import type { Act, ActOutcome } from '../../core/model/act.js';
 import type { Config } from '../../core/model/config.js';
 import { Failure, messageOf } from '../../core/model/errors.js';
+import type { Receipt } from '../../core/model/incident.js';
 import { heartbeatInterval } from '../../core/model/policy.js';
 import type { SyncRequest, SyncResponse } from '../../core/model/protocol.js';
 import type { Signal } from '../../core/model/signal.js';
 import type { Seconds } from '../../core/model/time.js';
 import { Pacer } from '../../core/traffic/pacer.js';
 import type { Log } from '../../ports/log.js';
+import type { Receivers } from '../../ports/receivers.js';
 import { NotLeader, type Store } from '../../ports/store.js';
+import { Couriers } from '../alerts/couriers.js';
 import type { ServerHost } from '../controller/context.js';
 import { JobDesk } from '../jobs/desk.js';
 import { Overview } from '../overview/overview.js';
@@ -16,6 +19,7 @@ import { Dispatcher } from './dispatcher.js';
 import type { SchedulerNews } from './nodes.js';
 import { Presence } from './presence.js';
 import { isImpostor, receivedSignal } from './roster.js';
+import { Tally } from './tally.js';
 
 /** The request may or may not have been kept, and is to be tried again. */
 export class Unavailable extends Failure {}
@@ -29,6 +33,8 @@ export interface ServerSetup {
   config: Config;
   host: ServerHost;
   log: Log;
+  /** Without it, notices stay in the outbox. */
+  receivers?: Receivers;
   /** Never goes back. */
   now: () => Seconds;
   /** Another server has the lead, and this one has stopped. */
@@ -52,6 +58,8 @@ export class Server {
     (input) => this.#submit((inputs) => (inputs.launchers ??= []).push(input)),
     () => this.now(),
   );
+  readonly couriers: Couriers | undefined;
+  readonly tally = new Tally();
   /** Why the config file on disk is not the one in force. */
   configRefusal: string | undefined;
   /** Names the jobs behind signals that name only a pod. */
@@ -86,6 +94,9 @@ export class Server {
   private constructor(setup: ServerSetup, term: number) {
     this.now = setup.now;
     this.#setup = setup;
+    const { receivers, log, now } = setup;
+    const settle = (receipts: Receipt[]) => this.#submit((inputs) => (inputs.receipts ??= []).push(...receipts));
+    this.couriers = receivers && new Couriers({ receivers, log, now, settle });
     this.#config = setup.config;
     this.#awakeAt = this.now();
     this.#tenure = { store: setup.store, term, startedAt: this.now(), host: setup.host };
@@ -155,6 +166,7 @@ export class Server {
   }
 
   async stop(): Promise<void> {
+    await this.couriers?.stop();
     this.#stopped = true;
     await this.#running;
     clearTimeout(this.#timer);
@@ -223,6 +235,8 @@ export class Server {
     }
     for (const machine of result.forgotten) this.#dispatcher.forget(machine);
     this.jobs.publish(result.jobs);
+    this.couriers?.publish(config.alerts, plane.context.ledger.facts, result.dropped);
+    this.tally.pass(result, this.now() - now);
     for (const follower of this.#followers) follower(result);
     for (const { reason, ...decision } of result.decisions) {
       this.#setup.log[decision.type === 'page' ? 'warn' : 'info']({ decision }, reason);

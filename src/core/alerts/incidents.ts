@@ -1,0 +1,58 @@
+import type { Machine } from '../model/fleet.js';
+import type { Incident, Ticket } from '../model/incident.js';
+import type { Facts, Page } from '../model/ledger.js';
+import type { Repair } from '../model/repair.js';
+import { strongest, type Verdict } from '../model/verdict.js';
+
+type Known = Pick<Facts, 'repair' | 'verdict' | 'agent'>;
+
+const WARNINGS = {
+  derated: 'the fleet cannot spare it, so it stays in service at reduced trust',
+  held: 'the fleet is at its floor, so it stays in full service',
+  observed: 'the mode is observe, so it stays in service and nothing is done',
+};
+
+export function pageIncident(name: string, { at, reason, machine }: Page): Incident {
+  return { id: `page/${name}/${Math.round(at * 1000)}`, kind: 'page', name, machine, at, reason };
+}
+
+/** A machine that has a verdict and is left in service. */
+export function warningIncident(facts: Known, machine: string): Incident | undefined {
+  const [repair, verdict] = [facts.repair.get(machine), facts.verdict.get(machine)];
+  const name = repair && warningName(repair);
+  if (!name || !verdict) return undefined;
+  const at = name === 'observed' ? verdict.openedAt : Math.max(repair.since, verdict.openedAt);
+  const reason = `${strongest(verdict).reason}; ${WARNINGS[name]}`;
+  return { id: `warning/${name}/${machine}/${Math.round(at * 1000)}`, kind: 'warning', name, machine, at, reason };
+}
+
+function warningName({ state, would, waiting }: Repair): keyof typeof WARNINGS | undefined {
+  if (state === 'Derated') return 'derated';
+  if (state === 'Held') return 'held';
+  return state === 'Healthy' && would !== undefined && waiting?.for === 'mode' ? 'observed' : undefined;
+}
+
+/** A ticket lasts as long as its verdict, so a machine that is cleared and fails its burn-in gets no second one. */
+export function ticketIncident(facts: Known, machine: Machine, open: Incident | undefined): Incident | undefined {
+  const { name } = machine;
+  const [repair, verdict] = [facts.repair.get(name), facts.verdict.get(name)];
+  if (!repair || !verdict) return undefined;
+  const id = `ticket/${name}/${verdict.id}`;
+  if (open?.id === id) return open;
+  if (repair.state !== 'Quarantined') return undefined;
+  const reason = [strongest(verdict).reason, repair.waiting?.reason].filter(Boolean).join('; ');
+  const ticket = ticketOf(facts, machine, repair, verdict);
+  return { id, kind: 'ticket', name: 'quarantined', machine: name, at: repair.since, reason, ticket };
+}
+
+function ticketOf(facts: Known, machine: Machine, { tried = [] }: Repair, { findings }: Verdict): Ticket {
+  const { pool, model, link, rack, power } = machine;
+  const { gpus = [], ...host } = facts.agent.get(machine.name)?.report.hardware ?? {};
+  return {
+    place: { pool, model, link, rack, power },
+    host,
+    gpus: gpus.map((gpu) => ({ ...gpu, faulty: findings.some(({ pci }) => pci !== undefined && pci === gpu.pci) })),
+    findings: findings.map(({ response, bootId, beforeJoin, needsReboot, force, ...shown }) => shown),
+    tried,
+  };
+}

@@ -1,0 +1,52 @@
+import { noticeKey, type Notice, type Receipt } from '../model/incident.js';
+import { LIMITS } from '../model/limits.js';
+import type { Seconds } from '../model/time.js';
+import { alertmanagerAlert, plainMessage, slackMessage } from './formats.js';
+import type { Receiver } from './receivers.js';
+
+/** One request to a receiver, and what is settled once it accepts. */
+export interface Parcel {
+  body: unknown;
+  receipts: Receipt[];
+}
+
+const URGENCY = { page: 0, ticket: 1, warning: 2 };
+
+export const isDue = ({ told, ended }: Notice) => !told || ended !== undefined;
+
+/** What has failed least goes first, so that a notice which the receiver always refuses holds up no other. */
+export function inTurn(notices: Notice[], failures: ReadonlyMap<string, number>): Notice[] {
+  return notices
+    .map((notice) => ({ notice, failed: failures.get(noticeKey(notice)) ?? 0, ...notice.incident }))
+    .sort((a, b) => a.failed - b.failed || URGENCY[a.kind] - URGENCY[b.kind] || a.at - b.at)
+    .map(({ notice }) => notice);
+}
+
+/** The next request, for notices that are in turn. `all` is everything that is kept for the receiver. */
+export function nextParcel(
+  type: Receiver['type'],
+  due: [Notice, ...Notice[]],
+  { all, fleet, now }: { all: Notice[]; fleet: string | undefined; now: Seconds },
+): Parcel {
+  if (type === 'alertmanager') {
+    const batch = due.slice(0, LIMITS.alertsPerRequest);
+    // Alertmanager knows an alert by its labels, so the end of an old one would also end its successor.
+    const labelsOf = ({ incident: { kind, name, machine } }: Notice) => [kind, name, machine].join(' ');
+    const open = new Set(all.filter(({ ended }) => !ended).map(labelsOf));
+    return {
+      body: batch
+        .filter((notice) => !notice.ended || !open.has(labelsOf(notice)))
+        .map((notice) => alertmanagerAlert(notice, fleet, now)),
+      receipts: batch.map((notice) => ({ key: noticeKey(notice), of: notice.ended ? 'resolved' : 'firing' })),
+    };
+  }
+  const [first, ...rest] = due;
+  const status = first.told ? 'resolved' : 'firing';
+  const receiptOf = (notice: Notice): Receipt => ({ key: noticeKey(notice), of: status });
+  if (type !== 'slack') return { body: plainMessage(first, status, fleet), receipts: [receiptOf(first)] };
+
+  const isAlike = ({ incident, told }: Notice) =>
+    incident.kind === 'warning' && incident.name === first.incident.name && told === first.told;
+  const notices: [Notice, ...Notice[]] = first.incident.kind === 'warning' ? [first, ...rest.filter(isAlike)] : [first];
+  return { body: slackMessage(notices, status, fleet), receipts: notices.map(receiptOf) };
+}

@@ -1,0 +1,51 @@
+import type { Incident, Ticket } from '../model/incident.js';
+import type { Seconds } from '../model/time.js';
+
+export const isoTime = (at: Seconds) => new Date(at * 1000).toISOString();
+
+/** One line, with no character that could steer a terminal or turn the text round. */
+const plain = (text: string) => text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029]+/gu, ' ');
+
+const listed = (parts: (string | false | undefined)[]) => parts.filter(Boolean).join(', ');
+
+export function titleOf({ kind, name, machine }: Incident): string {
+  if (kind === 'page') return plain(`fleethealth needs a person: ${name}`);
+  return name === 'observed' ? `${machine ?? ''} is faulty` : `${machine ?? ''} is ${name}`;
+}
+
+/** The incident in full, as plain text. */
+export function descriptionOf({ reason, machine, ticket }: Incident): string {
+  const lines = [reason, ...(ticket ? ticketLines(ticket) : [])];
+  if (machine !== undefined) lines.push('', `More: fleethealth explain ${machine}`);
+  if (ticket) lines.push(`Once it is mended: fleethealth clear ${machine ?? ''}`);
+  return lines.map(plain).join('\n');
+}
+
+function ticketLines({ place, host, gpus, findings, tried }: Ticket): string[] {
+  const serial = (known = 'not known') => `serial ${known}`;
+  const section = (heading: string, lines: string[]) => [
+    '',
+    `${heading}:`,
+    ...(lines.length > 0 ? lines : ['none']).map((line) => `  ${line}`),
+  ];
+  return [
+    '',
+    `Host: ${listed([host.vendor, host.product, serial(host.serial)])}`,
+    `Place: ${listed(Object.entries<string | undefined>(place).map(([key, value]) => value && `${key} ${value}`))}`,
+    ...section(
+      'GPUs known',
+      gpus.map((gpu) => listed([gpu.pci, gpu.name, serial(gpu.serial), gpu.uuid, gpu.faulty && 'FAULTY'])),
+    ),
+    ...section(
+      'Steps tried',
+      tried.map(({ at, kind, status, detail }) => `${isoTime(at)} ${kind}: ${listed([status, detail])}`),
+    ),
+    ...section(
+      'Evidence',
+      findings.flatMap(({ reason, count, evidence }) => [
+        count > 1 ? `${reason}, ${count} times` : reason,
+        ...evidence.map((signal) => `  ${isoTime(signal.at)} ${signal.text ?? signal.class}`),
+      ]),
+    ),
+  ];
+}
