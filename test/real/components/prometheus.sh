@@ -1,0 +1,2 @@
+need promtool prometheus
+need prometheus-alertmanager prometheus-alertmanager
