@@ -1,54 +1,68 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
-import type { IssuedToken } from '../core/model/token.js';
+import { timingSafeEqual } from 'node:crypto';
+import type { Facts } from '../core/model/ledger.js';
+import { machineOfToken, type IssuedToken } from '../core/model/token.js';
+import { findAgent } from '../services/server/enrolment.js';
+import { findToken, hashOf } from '../services/server/tokens.js';
 import { Problem } from './problems.js';
 
-/** The two tokens that a server starts with. */
-export type Tokens = Record<'operator' | 'agent', string>;
-export type Role = keyof Tokens | IssuedToken['role'];
+/** The two tokens that a server starts with. They are read at each request, so they may be changed in place. */
+export interface Tokens {
+  operator?: string;
+  join?: string;
+}
+export type Role = keyof Tokens | 'agent' | IssuedToken['role'];
+
+/** Names the machine that a credential from elsewhere proves, such as a Kubernetes service account's token. */
+export type Vouch = (bearer: string) => Promise<string | undefined>;
 
 export interface Caller {
   role: Role;
+  /** Tells one token from another, and is no secret. */
+  key: string;
   /** Whom an issued token is for. */
   owner?: string;
+  /** The only machine for which it may speak or enrol. */
+  machine?: string;
 }
 
+const issued = (role: Role) => `one from "fleethealth token create --role ${role} --owner NAME"`;
+const FIRST = 'set FLEETHEALTH_TOKEN to the "operator-token" in the server\'s data folder';
+
 /** For the routes of each role: whose tokens they take, and what to tell anyone else. */
-export const ROLES: Record<Role, { admits: Role[]; cure: string }> = {
-  operator: {
-    admits: ['operator'],
-    cure: 'set FLEETHEALTH_TOKEN to the "operator-token" in the server\'s data folder',
+export const ROLES: Record<Role, { admits: Role[]; for: string; cure: string }> = {
+  operator: { admits: ['operator'], for: 'operators', cure: `${FIRST}, or to ${issued('operator')}` },
+  viewer: { admits: ['viewer', 'operator'], for: 'viewers', cure: `${FIRST}, or to ${issued('viewer')}` },
+  source: { admits: ['source', 'operator'], for: 'sending signals', cure: `send ${issued('source')}` },
+  job: { admits: ['job', 'operator'], for: 'jobs', cure: `set FLEETHEALTH_TOKEN to ${issued('job')}` },
+  join: {
+    admits: ['join'],
+    for: 'enrolling',
+    cure: 'set FLEETHEALTH_JOIN_TOKEN as "fleethealth token join" prints it on the server',
   },
-  agent: { admits: ['agent'], cure: 'set FLEETHEALTH_JOIN_TOKEN to the "join-token" in the server\'s data folder' },
-  job: {
-    admits: ['job', 'operator'],
-    cure: 'set FLEETHEALTH_TOKEN to one from "fleethealth token create --role job --owner NAME"',
-  },
-  source: {
-    admits: ['source', 'operator'],
-    cure: 'send one from "fleethealth token create --role source --owner NAME"',
-  },
-  viewer: {
-    admits: ['viewer', 'operator'],
-    cure: 'set FLEETHEALTH_TOKEN to the "operator-token" in the server\'s data folder, or to one from "fleethealth token create --role viewer --owner NAME"',
-  },
+  agent: { admits: ['agent'], for: 'agents', cure: 'enrol, and send the token that was enrolled' },
 };
 
-const digest = (token: string) => createHash('sha256').update(token).digest();
+export const bearerOf = (header: string | undefined) => /^Bearer +(\S+)$/i.exec(header ?? '')?.[1];
 
-/** Gives a function that says who sent the Authorization header, and throws unless they may use a route of the role. */
-export function gatekeeper(
-  tokens: Tokens,
-  findIssued: (secret: string) => IssuedToken | undefined,
-): (header: string | undefined, role: Role) => Caller {
-  const fixed = (['operator', 'agent'] as const).map((role) => ({ role, known: digest(tokens[role]) }));
-  return (header, role) => {
-    const { admits, cure } = ROLES[role];
-    const [, token] = /^Bearer +(\S+)$/i.exec(header ?? '') ?? [];
-    if (token === undefined) throw new Problem(401, `no Bearer token was sent: ${cure}`);
-    const matches: Caller[] = fixed.filter(({ known }) => timingSafeEqual(known, digest(token)));
-    const caller = matches.find((each) => admits.includes(each.role)) ?? matches[0] ?? findIssued(token);
-    if (!caller) throw new Problem(401, `the token is not known: ${cure}`);
-    if (!admits.includes(caller.role)) throw new Problem(403, `this token is not for ${role}s: ${cure}`);
-    return { role: caller.role, owner: caller.owner };
-  };
+/** Whose token this is. The facts are not asked for the first two, which thus work while the store does not. */
+export function identify(token: string, tokens: Tokens, facts: () => Facts): Caller | undefined {
+  const agent = machineOfToken(token) === undefined ? undefined : findAgent(facts(), token);
+  if (agent !== undefined) return { role: 'agent', key: `agent ${agent}`, machine: agent };
+  const hash = hashOf(token);
+  for (const role of ['operator', 'join'] as const) {
+    const known = tokens[role];
+    if (known !== undefined && timingSafeEqual(Buffer.from(hashOf(known)), Buffer.from(hash)))
+      return { role, key: role };
+  }
+  const found = findToken(facts(), token);
+  return found && { role: found.role, key: hash, owner: found.owner };
+}
+
+/** Throws unless the caller may use a route of the role. */
+export function admit(role: Role, token: string | undefined, caller: Caller | undefined): Caller {
+  const { admits, cure, for: use } = ROLES[role];
+  if (token === undefined) throw new Problem(401, `no Bearer token was sent: ${cure}`);
+  if (!caller) throw new Problem(401, `the token is not known: ${cure}`);
+  if (!admits.includes(caller.role)) throw new Problem(403, `this token is not for ${use}: ${cure}`);
+  return caller;
 }

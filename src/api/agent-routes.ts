@@ -2,9 +2,12 @@ import * as z from 'zod';
 import { machineName } from '../core/model/fields.js';
 import { hardwareSchema } from '../core/model/hardware.js';
 import { LIMITS } from '../core/model/limits.js';
-import { SYNC_PATH, TASK_STATUSES, type SyncRequest } from '../core/model/protocol.js';
+import { ENROL_PATH, SYNC_PATH, TASK_STATUSES, type SyncRequest } from '../core/model/protocol.js';
 import { cutText, signalFields } from '../core/model/signal-fields.js';
 import { STEPS } from '../core/model/states.js';
+import { REVOKED } from '../services/server/enrolment.js';
+import type { Caller } from './access.js';
+import { Problem } from './problems.js';
 import { route } from './route.js';
 
 const id = z.string().min(1).max(LIMITS.nameLength);
@@ -47,13 +50,38 @@ const syncRequest: z.ZodType<SyncRequest> = z.object({
     .max(LIMITS.signalsPerRequest),
 });
 
+function requireOwnMachine(caller: Caller | undefined, machine: string): void {
+  if (caller?.machine === undefined || caller.machine === machine) return;
+  throw new Problem(403, `this token is for ${caller.machine}, and cannot speak for ${machine}: check --name`);
+}
+
 export const agentRoutes = [
+  route({
+    method: 'post',
+    path: ENROL_PATH,
+    summary: "Make a token the only one of a machine's agent. 409 if the name is in use, 410 if the token was revoked",
+    role: 'join',
+    body: z.object({
+      machine: machineName,
+      hash: z.hash('sha256').lowercase().describe('Of a token like fha_SECRET.MACHINE, which the agent makes'),
+    }),
+    async handle({ server, caller, body }) {
+      requireOwnMachine(caller, body.machine);
+      const standing = { vouched: caller?.machine !== undefined, nameAnswers: server.answers(body.machine) };
+      const [{ refused } = {}] = await server.act({ ...body, ...standing, act: 'enrol', by: 'agent' });
+      if (refused !== undefined) throw new Problem(refused === REVOKED ? 410 : 409, refused);
+      return { machine: body.machine };
+    },
+  }),
   route({
     method: 'post',
     path: SYNC_PATH,
     summary: "An agent's heartbeat, report and signals; the answer is its orders",
     role: 'agent',
     body: syncRequest,
-    handle: ({ server, body, hungUp }) => server.sync(body, hungUp),
+    handle({ server, caller, body, hungUp }) {
+      requireOwnMachine(caller, body.machine);
+      return server.sync(body, hungUp);
+    },
   }),
 ];

@@ -1,81 +1,11 @@
-import { join } from 'node:path';
-import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { scratch } from '../../test/support/processes.js';
-import { openSqlite } from '../adapters/sql/sqlite.js';
-import { configFileSchema } from '../core/model/config.js';
+import { afterEach, describe, expect, test, vi } from 'vitest';
+import { serve } from '../../test/support/api-rig.js';
 import * as views from '../core/model/views.js';
-import { Server } from '../services/server/server.js';
-import { ROLES } from './access.js';
-import { createApp, ROUTES } from './app.js';
-
-const quiet = { info() {}, warn() {}, error() {} };
-const tokens = { operator: 'op', agent: 'join' };
-const idle = { bootId: 'boot-1', steps: ['reset-gpu', 'reboot'], canEvict: true, cordon: { by: 'us' } };
-
-async function serve(config = {}, { host = {}, path = join(scratch(), 'db') } = {}) {
-  const store = await openSqlite(path);
-  const clock = { now: 1_800_000_000 };
-  const onDeposed = vi.fn();
-  const parsed = configFileSchema.parse({ mode: 'act', fleet: [{ name: 'a[1-3]' }], ...config });
-  const server = await Server.start({ store, config: parsed, host, log: quiet, now: () => clock.now, onDeposed });
-  onTestFinished(() => server.stop().then(() => store.close()));
-  const app = createApp({ server, journal: store }, { tokens, log: quiet, version: '0' });
-
-  const call = async (method, url, body, token = 'op') => {
-    const headers = token ? { authorization: `Bearer ${token}` } : {};
-    const response = await app.request(url, {
-      method,
-      headers,
-      body: typeof body === 'string' ? body : JSON.stringify(body),
-    });
-    const type = response.headers.get('content-type');
-    return { status: response.status, type, body: type?.includes('json') ? await response.json() : undefined };
-  };
-  const get = async (url) => (await call('GET', url)).body;
-  const post = (url, body) => call('POST', url, body);
-  const sync = (report = {}, rest = {}) =>
-    call(
-      'POST',
-      '/v1/agent/sync',
-      { machine: 'a1', sentAt: clock.now, signals: [], report: { ...idle, ...report }, ...rest },
-      'join',
-    );
-  const finish = async (answer, report = {}) =>
-    sync({ task: { id: answer.body.orders.task.id, status: 'succeeded' }, ...report });
-  return { store, server, clock, path, onDeposed, call, get, post, sync, finish };
-}
+import { ROUTES } from './app.js';
 
 afterEach(() => vi.restoreAllMocks());
 
 describe('access', () => {
-  test.each(ROUTES.filter(({ role }) => role !== 'anyone'))(
-    '$method $path takes only the token of its role',
-    async ({ method, path, role }) => {
-      const { call } = await serve();
-      const statusWith = async (token) =>
-        (await call(method.toUpperCase(), path.replace(/\{\w+\}/g, 'a1'), undefined, token)).status;
-      const others = Object.entries(tokens).filter(([name]) => !ROLES[role].admits.includes(name));
-      expect([await statusWith(''), await statusWith('wrong')]).toEqual([401, 401]);
-      for (const [, token] of others) expect(await statusWith(token)).toBe(403);
-    },
-  );
-
-  test("a viewer's token opens every GET route and no other, until it is revoked", async () => {
-    const { call, post } = await serve();
-    const { id, token } = (await post('/v1/tokens', { role: 'viewer', owner: 'gateway' })).body;
-    const answers = {};
-    const expected = {};
-    for (const { method, path } of ROUTES) {
-      const { status } = await call(method.toUpperCase(), path.replace(/\{\w+\}/g, 'a1'), undefined, token);
-      answers[`${method} ${path}`] = status;
-      expected[`${method} ${path}`] = method === 'get' ? 200 : 403;
-    }
-    expect(answers).toEqual(expected);
-
-    await post(`/v1/tokens/${id}/revoke`);
-    expect((await call('GET', '/v1/machines', undefined, token)).status).toBe(401);
-  });
-
   test('health, readiness and the OpenAPI document are open to all', async () => {
     const { call } = await serve();
     for (const path of ['/healthz', '/readyz']) expect((await call('GET', path, undefined, '')).status).toBe(200);

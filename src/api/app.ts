@@ -1,18 +1,18 @@
 import { Hono, type Context } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
-import { messageOf } from '../core/model/errors.js';
 import { LIMITS } from '../core/model/limits.js';
 import type { Log } from '../ports/log.js';
 import { NameInUse, Unavailable } from '../services/server/server.js';
-import { findToken } from '../services/server/tokens.js';
-import { gatekeeper, type Caller, type Tokens } from './access.js';
+import { admit, bearerOf, identify, type Caller, type Role, type Tokens, type Vouch } from './access.js';
 import { agentRoutes } from './agent-routes.js';
 import { alertmanagerRoutes } from './alertmanager-routes.js';
 import { dashboardRoutes } from './dashboard-routes.js';
 import { jobRoutes } from './job-routes.js';
+import { parseBody } from './json-body.js';
 import { metricsRoutes } from './metrics-routes.js';
 import { openApiDocument } from './openapi.js';
 import { parsed, Problem } from './problems.js';
+import { RateLimit } from './rate-limit.js';
 import { readRoutes } from './read-routes.js';
 import type { Backend } from './route.js';
 import { tokenRoutes } from './token-routes.js';
@@ -35,10 +35,24 @@ interface Admitted {
 
 export function createApp(
   backend: Backend,
-  { tokens, log, version }: { tokens: Tokens; log: Log; version: string },
+  { tokens, vouch, log, version }: { tokens: Tokens; vouch?: Vouch; log: Log; version: string },
 ): Hono<Admitted> {
   const app = new Hono<Admitted>();
-  const admit = gatekeeper(tokens, (secret) => findToken(backend.server.plane.context.ledger.facts, secret));
+  const { server } = backend;
+  const rate = new RateLimit();
+  async function callerOf(role: Role, header: string | undefined): Promise<Caller> {
+    const token = bearerOf(header);
+    let found = token === undefined ? undefined : identify(token, tokens, () => server.plane.context.ledger.facts);
+    if (!found && token !== undefined && role === 'join' && vouch) {
+      // Asking costs someone else a request, so all strangers share one allowance.
+      rate.take({ role, key: 'strangers' }, server.now());
+      const machine = await vouch(token);
+      if (machine !== undefined) found = { role, key: `vouched ${machine}`, machine };
+    }
+    const caller = admit(role, token, found);
+    rate.take(caller, server.now());
+    return caller;
+  }
   const tooLarge = new Problem(413, `the body is over ${LIMITS.requestBytes / 2 ** 20} MiB: send it in parts`);
   const limitBody = bodyLimit({ maxSize: LIMITS.requestBytes, onError: () => tooLarge.response() });
 
@@ -46,12 +60,13 @@ export function createApp(
     app.on(
       route.method,
       route.path.replace('{name}', ':name'),
-      (context, next) => {
-        if (route.role !== 'anyone') context.set('caller', admit(context.req.header('authorization'), route.role));
+      async (context, next) => {
+        if (route.role !== 'anyone')
+          context.set('caller', await callerOf(route.role, context.req.header('authorization')));
         return route.body ? limitBody(context, next) : next();
       },
       async (context) => {
-        const body = route.body && parsed(route.body, await jsonOf(context), 'the body');
+        const body = route.body && parsed(route.body, parseBody(await textOf(context)), 'the body');
         const query = route.query && parsed(route.query, queryOf(context), 'the query');
         const name = context.req.param('name') ?? '';
         const result = await route.handle({
@@ -69,7 +84,11 @@ export function createApp(
       },
     );
   }
-  app.get('/openapi.json', (context) => context.json(openApiDocument(ROUTES, version)));
+  let document: string | undefined;
+  app.get('/openapi.json', (context) => {
+    document ??= JSON.stringify(openApiDocument(ROUTES, version));
+    return context.body(document, 200, { 'content-type': 'application/json' });
+  });
 
   app.notFound(({ req }) =>
     new Problem(404, `there is no ${req.method} ${req.path}: /openapi.json lists the routes`).response(),
@@ -96,11 +115,6 @@ function queryOf({ req }: Context): Record<string, string> {
   return req.query();
 }
 
-async function jsonOf(context: Context): Promise<unknown> {
-  try {
-    const text = await context.req.text();
-    return text === '' ? undefined : JSON.parse(text);
-  } catch (error) {
-    throw new Problem(400, `the body is not JSON: ${messageOf(error)}`);
-  }
+function textOf({ req }: Context): Promise<string> {
+  return req.text().catch(() => Promise.reject(new Problem(400, 'the body was cut off: send it again')));
 }

@@ -17,7 +17,7 @@ export class Problem extends Error {
     const { status, message: detail } = this;
     const headers = new Headers({ 'content-type': 'application/problem+json' });
     if (status === 401) headers.set('www-authenticate', 'Bearer');
-    if (status === 503) headers.set('retry-after', '1');
+    if (status === 429 || status === 503) headers.set('retry-after', '1');
     return new Response(JSON.stringify({ type: 'about:blank', title: STATUS_CODES[status], status, detail }), {
       status,
       headers,

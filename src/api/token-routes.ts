@@ -1,11 +1,12 @@
 import * as z from 'zod';
+import { machineLists } from '../core/model/fields.js';
 import { LIMITS } from '../core/model/limits.js';
 import { ISSUED_ROLES, type IssuedToken } from '../core/model/token.js';
 import { tokenView, type TokenView } from '../core/model/views.js';
 import { ownerName } from '../core/rendezvous/fields.js';
 import { makeSecret } from '../services/server/tokens.js';
 import { Problem } from './problems.js';
-import { listingOf, route } from './route.js';
+import { listingOf, requireMachines, route } from './route.js';
 import { signed } from './write-routes.js';
 
 const viewToken = (id: string, { role, owner, createdAt, by }: IssuedToken): TokenView => ({
@@ -61,6 +62,20 @@ export const tokenRoutes = [
       if (!token) throw new Problem(404, 'no token has that id: "fleethealth token list" shows them');
       await server.act({ ...body, act: 'token', id });
       return viewToken(id, token);
+    },
+  }),
+  route({
+    method: 'post',
+    path: '/v1/acts/revoke-agent',
+    summary: "End the tokens of these machines' agents. The next to come with the join token gets the name",
+    role: 'operator',
+    body: z.strictObject({ ...signed, machines: machineLists }),
+    response: z.object({ items: z.array(z.object({ machine: z.string(), refused: z.string().optional() })) }),
+    async handle({ server, body: { machines: agents, ...signer } }) {
+      const { enrolment } = server.plane.context.ledger.facts;
+      const neverEnrolled = agents.filter((name) => !enrolment.get(name));
+      requireMachines(server, neverEnrolled, 404);
+      return { items: await server.act({ ...signer, act: 'revoke-agent', agents }) };
     },
   }),
 ];

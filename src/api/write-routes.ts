@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { FLEET_ACTS, MACHINE_ACTS, type Act } from '../core/model/act.js';
-import { duration, machineName, machineNames } from '../core/model/fields.js';
+import { duration, machineLists, machineName } from '../core/model/fields.js';
 import { LIMITS } from '../core/model/limits.js';
 import { cutText, signalFields } from '../core/model/signal-fields.js';
 import { DAY } from '../core/model/time.js';
@@ -23,7 +23,7 @@ export const signed = {
   by: cutText(LIMITS.nameLength).min(1).default('operator').describe('Who acts. An issued token signs as its owner'),
   reason: cutText().optional(),
 };
-const onMachines = z.strictObject({ ...signed, machines: z.array(machineNames).min(1) });
+const onMachines = z.strictObject({ ...signed, machines: machineLists });
 const forcible = onMachines.extend({ force: z.boolean().optional() });
 
 const MACHINE_ACT_ROUTES = {
@@ -86,9 +86,8 @@ export const writeRoutes = [
       ...MACHINE_ACT_ROUTES[act],
       response: actView,
       handle({ server, body }) {
-        const machines = [...new Set(body.machines.flat())];
-        requireMachines(server, machines, 404);
-        return perform(server, { ...body, act, machines });
+        requireMachines(server, body.machines, 404);
+        return perform(server, { ...body, act });
       },
     }),
   ),

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { userInfo } from 'node:os';
 import { FLEET_ACTS, type Act } from '../core/model/act.js';
-import { expandNames, foldNames } from '../core/model/names.js';
+import { expandLists, foldNames } from '../core/model/names.js';
 import type { Seconds } from '../core/model/time.js';
 import type { ActView } from '../core/model/views.js';
 import { counted } from '../core/model/words.js';
@@ -34,7 +34,7 @@ export function define(command: Command): void {
 
 async function perform(act: Act['act'], lists: string[], options: Options): Promise<void> {
   const { reason, force, for: length } = options;
-  const machines = lists.length > 0 ? [foldNames(new Set(lists.flatMap(expandNames)))] : undefined;
+  const machines = lists.length > 0 ? [foldNames(expandLists(lists))] : undefined;
   const body = { machines, reason, force, for: length === undefined ? undefined : `${length}s`, by: whoActs() };
   const { items } = await new Client(options).post<ActView>(`/v1/acts/${act}`, body);
   if (options.json) {

@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { httpServer } from '../adapters/agent-client/http-server.js';
 import { LocalCommands } from '../adapters/agent-commands/local-commands.js';
+import { AgentToken } from '../adapters/agent-store/agent-token.js';
 import { Journal } from '../adapters/agent-store/journal.js';
 import { claimDataDir } from '../adapters/agent-store/presence.js';
 import type { AgentSettings } from '../adapters/files/agent-config-file.js';
@@ -13,6 +14,7 @@ import { kmsgReader, openKmsg, type KmsgPosition } from '../adapters/linux/kmsg.
 import { sysfsLinks } from '../adapters/linux/links.js';
 import { LogFileReader, type FilePosition } from '../adapters/linux/log-file.js';
 import { ProcWorkloads } from '../adapters/linux/workloads.js';
+import { trustFor } from '../adapters/network/trust.js';
 import { NvidiaSmi } from '../adapters/nvidia/nvidia-smi.js';
 import { InputError } from '../core/model/errors.js';
 import { isMachineName, NAME_RULE } from '../core/model/names.js';
@@ -42,7 +44,10 @@ export function define(command: Command): void {
     .option('--config <file>', 'the commands that the agent may run; without one it has no repair step')
     .option('--data-dir <folder>', 'where it keeps unsent signals and its place in the log', defaultDataDir('agent'))
     .option('--log <path>', 'the kernel log to follow', KMSG)
-    .addHelpText('after', "\nFLEETHEALTH_JOIN_TOKEN holds the server's join token.")
+    .addHelpText(
+      'after',
+      '\nOn the server, "fleethealth token join" prints FLEETHEALTH_JOIN_TOKEN and FLEETHEALTH_PIN for it.',
+    )
     .action(start);
 }
 
@@ -51,7 +56,12 @@ async function start({ server, name, config: configPath, dataDir, log: logPath }
   if (!isMachineName(name)) throw new InputError(`"${name}" is not a machine name: give --name, and ${NAME_RULE}`);
   const config = configPath === undefined ? {} : await readConfig(configPath);
   const host = linuxHost(config.bootIdFile);
-  await claimDataDir(dataDir, () => state.save());
+  const trust = trustFor(server);
+  await claimDataDir(dataDir, () => {
+    state.save();
+    own.save();
+  });
+  const own = new AgentToken(dataDir, name);
 
   // An agent outlives the terminal or logger that it writes to.
   process.stderr.on('error', () => undefined);
@@ -60,7 +70,7 @@ async function start({ server, name, config: configPath, dataDir, log: logPath }
   );
   const setup: AgentSetup = {
     actions: { 'burn-in': BUILT_IN_BURN_IN, ...config.actions },
-    server: httpServer(server, process.env.FLEETHEALTH_JOIN_TOKEN?.trim()),
+    server: httpServer(server, { trust, own, joinToken: () => process.env.FLEETHEALTH_JOIN_TOKEN?.trim() }),
     log: openLog(resolve(logPath), state),
     links: sysfsLinks(config.links),
     gpus: new GpuSource(state, new NvidiaSmi(), config.gpus),
@@ -92,5 +102,5 @@ async function readConfig(path: string): Promise<AgentSettings> {
 
 function serverArgument(text: string): URL {
   if (/^https?:\/\//i.test(text) && URL.canParse(text)) return new URL(text);
-  throw new InvalidArgumentError('Write an address like http://control-1:7410.');
+  throw new InvalidArgumentError('Write an address like https://control-1:7410.');
 }

@@ -9,6 +9,7 @@ import { NotLeader } from '../ports/store.js';
 import { defaultDataDir } from './arguments.js';
 import { USUAL_ADDRESS } from './client.js';
 import { createLog } from './log.js';
+import { withTlsOptions, type TlsOptions } from './serve/certificate.js';
 import { firstTokens } from './serve/first-tokens.js';
 import { openListener } from './serve/listener.js';
 import { LiveConfig } from './serve/live-config.js';
@@ -22,11 +23,11 @@ export function define(command: Command): void {
     .option('--config <file>', 'the fleet and its rules; it is read again when it changes (default: observe only)')
     .option('--data-dir <folder>', 'where the store and the tokens are kept', defaultDataDir('server'))
     .option('--listen <host:port>', 'where to answer', USUAL_ADDRESS)
-    .option('--replace-credentials', "with a shared store: this server's tokens and certificate replace the others'")
-    .action(serve);
+    .option('--replace-credentials', "with a shared store: this server's tokens and certificate replace the others'");
+  withTlsOptions(command).action(serve);
 }
 
-interface Options {
+interface Options extends TlsOptions {
   config?: string;
   dataDir: string;
   listen: string;
@@ -52,12 +53,17 @@ async function serve(options: Options): Promise<void> {
   const closers: (() => unknown)[] = [() => lock.release(), () => stop.abort()];
   try {
     // The port is taken first, so that a server which cannot answer has decided nothing.
-    const listener = await openListener(address.value, standbyAnswer('the server is starting'), log);
+    const listener = await openListener(address.value, standbyAnswer('the server is starting'), {
+      tls: options,
+      folder,
+      log,
+    });
     closers.push(() => listener.close());
-    const tokens = firstTokens(folder);
+    const tokens = firstTokens(folder, log);
     const post = { config, listener, tokens, log, stop: stop.signal };
     const announce = (places: string) => {
       folder.write('url', listener.url.replace('//0.0.0.0:', '//127.0.0.1:').replace('//[::]:', '//[::1]:'));
+      listener.invite();
       log.info(`listening on ${listener.url}, with the store ${places}`);
       config.follow(log, stop.signal);
     };
@@ -65,7 +71,11 @@ async function serve(options: Options): Promise<void> {
     if (postgres) {
       closers.push(() => postgres.close());
       announce(`at ${postgres.name} and the tokens in ${folder.path}`);
-      const credentials = () => ({ 'operator token': tokens.operator, 'join token': tokens.agent });
+      const credentials = () => ({
+        'operator token': tokens.operator ?? '',
+        'join token': tokens.join ?? '',
+        ...(listener.pin() && { 'TLS key': listener.pin() }),
+      });
       await takeTurns(post, { postgres, folder, credentials, replaceCredentials: options.replaceCredentials === true });
     } else {
       const store = await openSqlite(folder.file('fleethealth.db'));

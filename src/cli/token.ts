@@ -1,9 +1,14 @@
 import { Option, type Command } from 'commander';
+import { ServerFolder } from '../adapters/files/server-folder.js';
+import type { ActOutcome } from '../core/model/act.js';
+import { InputError } from '../core/model/errors.js';
 import { ISSUED_ROLES } from '../core/model/token.js';
 import type { Listing, TokenView } from '../core/model/views.js';
 import { whoActs } from './act.js';
+import { defaultDataDir } from './arguments.js';
 import { Client, withClientOptions, type ClientOptions } from './client.js';
 import { localTime } from './decision-lines.js';
+import { withJoinToken } from './join-command.js';
 import { printJson, printLine, printTable } from './output.js';
 
 type Options = ClientOptions & { reason?: string };
@@ -27,6 +32,15 @@ export function define(command: Command): void {
     .argument('<id>', 'as "token list" shows it')
     .option('--reason <text>', 'why, for the history')
     .action(revoke);
+  verb('revoke-agent', "end the tokens of machines' agents, so that each machine can enrol again")
+    .argument('<machine...>', 'names, or ranges like "thor-[1-5]"')
+    .option('--reason <text>', 'why, for the history')
+    .action(revokeAgents);
+  command
+    .command('join')
+    .description("on the server's machine: print the command that joins another")
+    .option('--data-dir <folder>', "the server's data folder", defaultDataDir('server'))
+    .action(printJoinCommand);
 }
 
 async function create({ role, owner, reason, ...options }: Options & { role: string; owner: string }): Promise<void> {
@@ -54,4 +68,22 @@ async function revoke(id: string, { reason, ...options }: Options): Promise<void
   const token = await new Client(options).post<TokenView>(path, { reason, by: whoActs() });
   if (options.json) printJson(token);
   else printLine(`Revoked the ${token.role} token ${token.id} of ${token.owner}.`);
+}
+
+async function revokeAgents(machines: string[], { reason, ...options }: Options): Promise<void> {
+  const body = { machines, reason, by: whoActs() };
+  const { items } = await new Client(options).post<{ items: ActOutcome[] }>('/v1/acts/revoke-agent', body);
+  if (options.json) items.forEach(printJson);
+  else printTable(items.map(({ machine, refused = 'revoked' }) => [machine, `${refused}; it may enrol`]));
+}
+
+function printJoinCommand({ dataDir }: { dataDir: string }): void {
+  const folder = new ServerFolder(dataDir);
+  const command = folder.read('join-command');
+  if (command === undefined) {
+    throw new InputError(
+      `no server has run in ${dataDir}: run this as the server's user or with sudo, or give --data-dir`,
+    );
+  }
+  printLine(withJoinToken(command, folder));
 }

@@ -18,7 +18,10 @@ test('a live line happened now, and what was there at the first start is marked 
   ]);
   expect(rig.server.signals[2].beforeJoin).toBeUndefined();
   expect(rig.server.signals[2].at).toBeGreaterThan(before - 1);
-  expect(rig.server.requests[0]).toMatchObject({ machine: 'gpu-1', authorization: 'Bearer secret' });
+  expect(rig.server.requests[0]).toMatchObject({
+    machine: 'gpu-1',
+    authorization: expect.stringMatching(/^Bearer fha_/),
+  });
 });
 
 test('old evidence is not replayed, and none is missed, across kill -9, a rotation and an outage', async () => {
@@ -69,7 +72,7 @@ test('a wrong token is named, and nothing is lost meanwhile', async () => {
   const agent = await rig.start();
   rig.log(xidLine(48));
   await eventually(() => expect(rig.server.requests.at(-1).signals).toHaveLength(1));
-  await eventually(() => expect(agent.stderr).toMatch(/401.*FLEETHEALTH_JOIN_TOKEN/));
+  await eventually(() => expect(agent.stderr).toMatch(/401.*enrolment refused/));
   rig.server.refuse = () => undefined;
   await rig.received([{ xid: 48 }]);
 });

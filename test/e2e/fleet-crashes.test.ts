@@ -126,6 +126,7 @@ fleetTest('an agent that has lost its data folder does not run a step again', as
   await waits('the reboot is running');
   await machine.kill();
   rmSync(machine.path('data'), { recursive: true });
+  await fleet.cli('token', 'revoke-agent', 'gpu-1');
   await machine.start();
   await waits('the agent has lost its data folder');
   await machine.idles();

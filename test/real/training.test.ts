@@ -56,7 +56,7 @@ test(
       const script = [TRAIN, '--store', store, '--steps=1000000', `--save-every=${SAVE_EVERY}`];
       const launcher = start(['run', '--machine', machine, ...flags, ...script], {
         under: [...inside(machine), 'sh', '-c', 'exec "$@" 2>&1', 'sh'],
-        env: { ...torch, FLEETHEALTH_SERVER: fleet.url, FLEETHEALTH_TOKEN: token, GLOO_SOCKET_IFNAME: 'eth0', ...env },
+        env: { ...torch, ...fleet.clientEnv(), FLEETHEALTH_TOKEN: token, GLOO_SOCKET_IFNAME: 'eth0', ...env },
       });
       onTestFinished(
         ({ task }) => void (task.result?.state === 'fail' && console.log(launcher.stdout.replace(/^step.*\n/gm, ''))),

@@ -15,6 +15,7 @@ export async function fakeServer() {
     /** Every request, and the signals of those that were accepted, repeats included. */
     requests: [],
     received: [],
+    enrolments: [],
     /** Gives a status to refuse a request with. */
     refuse: () => undefined,
     get signals() {
@@ -33,6 +34,10 @@ export async function fakeServer() {
   const server = createServer(async (request, response) => {
     const body = await json(request).catch(() => undefined);
     if (!body) return;
+    if (request.url === '/v1/agent/enrol') {
+      fake.enrolments.push({ ...body, authorization: request.headers.authorization });
+      return void response.writeHead(fake.refuse(body) ?? 200).end('{"detail": "enrolment refused by the test"}');
+    }
     fake.requests.push({ ...body, authorization: request.headers.authorization });
     const status = fake.refuse(body);
     if (status) return void response.writeHead(status).end(JSON.stringify({ detail: 'refused by the test' }));

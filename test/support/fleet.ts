@@ -1,6 +1,8 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { fetch } from 'undici';
 import { expect, onTestFinished, test } from 'vitest';
+import { serverDispatcher } from '../../src/adapters/network/dispatcher.js';
 import { xidLine } from './agent-rig.js';
 import { eventually, run, scratch, start } from './processes.js';
 
@@ -35,7 +37,7 @@ const ACTIONS = {
  */
 export async function startFleet(
   config = {},
-  { agents = [], onFinished = onTestFinished, host = '127.0.0.1', under = [], env = {} } = {},
+  { agents = [], onFinished = onTestFinished, host = '127.0.0.1', under = [], env = {}, flags = [] } = {},
 ) {
   const folder = scratch(onFinished);
   const [dataDir, configFile] = [join(folder, 'server'), join(folder, 'fleet.yaml')];
@@ -48,6 +50,8 @@ export async function startFleet(
     url: '',
     token: '',
     joinToken: '',
+    /** Empty unless it speaks TLS. */
+    pin: '',
     /** The running process, as `start` gives it. */
     server: undefined,
     machines: {},
@@ -61,10 +65,11 @@ export async function startFleet(
     /** After the first time, it listens on the same port again. */
     async startServer() {
       const listen = fleet.url ? new URL(fleet.url).host : `${host}:0`;
-      const args = ['serve', '--config', configFile, '--data-dir', dataDir, '--listen', listen];
+      const args = ['serve', '--config', configFile, '--data-dir', dataDir, '--listen', listen, ...flags];
       const server = (fleet.server = start(args, { onFinished, under, env }));
       await eventually(() => expect(server.stderr).toContain('listening on'));
       Object.assign(fleet, { url: kept('url'), token: kept('operator-token'), joinToken: kept('join-token') });
+      if (fleet.url.startsWith('https:')) fleet.pin = kept('pin');
     },
     killServer: (signal = 'SIGKILL') => fleet.server.stop(signal),
     async restartServer(signal = 'SIGKILL') {
@@ -79,6 +84,7 @@ export async function startFleet(
 
     request: (path, init = {}) =>
       fetch(fleet.url + path, {
+        ...(fleet.pin && { dispatcher: serverDispatcher({ pins: [fleet.pin] }) }),
         ...init,
         headers: { authorization: `Bearer ${fleet.token}`, 'content-type': 'application/json', ...init.headers },
       }),
@@ -87,7 +93,7 @@ export async function startFleet(
       answerOf(await fleet.request(path, { method: 'POST', body: JSON.stringify(body) })),
     /** Runs an operator's command against this server. */
     cli: (...args) => run(args, { onFinished, under, env: fleet.clientEnv() }),
-    clientEnv: () => ({ FLEETHEALTH_SERVER: fleet.url, FLEETHEALTH_TOKEN: fleet.token }),
+    clientEnv: () => ({ FLEETHEALTH_SERVER: fleet.url, FLEETHEALTH_TOKEN: fleet.token, FLEETHEALTH_PIN: fleet.pin }),
 
     status: () => fleet.get('/v1/status'),
     view: (name) => fleet.get(`/v1/machines/${name}`),
@@ -152,7 +158,7 @@ function standIn(fleet, name, { actions = {}, config = {}, server = undefined, .
     async start({ joined = true } = {}) {
       const args = ['agent', '--server', server ?? fleet.url, '--name', name, '--config', path('agent.json')];
       args.push('--data-dir', path('data'), '--log', path('kern.log'));
-      const env = { FLEETHEALTH_JOIN_TOKEN: fleet.joinToken, ...options.env };
+      const env = { FLEETHEALTH_JOIN_TOKEN: fleet.joinToken, FLEETHEALTH_PIN: fleet.pin, ...options.env };
       const agent = (machine.agent = start(args, { ...options, cwd: folder, env }));
       await eventually(() => expect(agent.stderr).toContain(joined ? 'the server says' : 'following'));
       return machine;

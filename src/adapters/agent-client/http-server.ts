@@ -1,52 +1,58 @@
-import type { IncomingMessage } from 'node:http';
-import { createRequire } from 'node:module';
+import { createHash } from 'node:crypto';
 import { messageOf } from '../../core/model/errors.js';
-import { LIMITS } from '../../core/model/limits.js';
-import { SYNC_PATH } from '../../core/model/protocol.js';
+import { ENROL_PATH, SYNC_PATH } from '../../core/model/protocol.js';
 import type { Answer, Server } from '../../ports/agent.js';
+import type { AgentToken } from '../agent-store/agent-token.js';
+import type { Trust } from '../network/trust.js';
+import { poster, type Reply } from './poster.js';
 import { parseResponse, problemIn } from './responses.js';
 
-/** The server at `url`, over one kept-alive connection. `fetch` would add much to the agent's memory. */
-export function httpServer(url: URL, token?: string): Server {
-  // Importing node:http as a module would load `fetch` on newer Node versions, for its WebSocket export.
-  const load = createRequire(import.meta.url);
-  const http = load(url.protocol === 'https:' ? 'node:https' : 'node:http') as typeof import('node:http');
-  const agent = new http.Agent({ keepAlive: true });
-  const target = new URL(url.pathname.replace(/\/*$/, SYNC_PATH), url);
-  const headers = { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) };
+export interface Credentials {
+  trust: Trust;
+  own: AgentToken;
+  /** Asked at each enrolment, and sent with nothing else. */
+  joinToken: () => string | undefined;
+}
 
+const GONE = 410;
+
+/** The server at `url`. Whenever that does not know the agent's own token, the agent enrols it. */
+export function httpServer(url: URL, { trust, own, joinToken }: Credentials): Server {
+  const post = poster(url, trust);
   return {
     async sync(request, timeout, signal) {
-      let timer: NodeJS.Timeout | undefined;
+      const sync = () => post(SYNC_PATH, own.value, request, { timeout, signal });
+      const enrol = () => {
+        const hash = createHash('sha256').update(own.value).digest('hex');
+        return post(ENROL_PATH, joinToken(), { machine: request.machine, hash }, { timeout, signal });
+      };
       try {
-        return await new Promise<Answer>((resolve, reject) => {
-          const outgoing = http.request(target, { method: 'POST', agent, headers, signal }, (incoming) => {
-            readAnswer(incoming).then(resolve, reject);
-          });
-          timer = setTimeout(() => outgoing.destroy(new Error('no answer in time')), timeout * 1000);
-          outgoing.on('error', reject).end(JSON.stringify(request));
-        });
+        const reply = await sync();
+        if (reply.status !== 401) return answerOf(reply);
+        try {
+          own.save();
+        } catch (error) {
+          return { failure: `cannot enrol, as its token cannot be kept: ${messageOf(error)}` };
+        }
+        const enrolment = await enrol();
+        if (enrolment.status === 200) return answerOf(await sync());
+        if (enrolment.status === GONE) own.replace();
+        // With no status, since the signals are not what was refused.
+        return { ...refusalOf(enrolment), status: undefined };
       } catch (error) {
         return { failure: `cannot reach ${url.origin}: ${messageOf(error).trim()}` };
-      } finally {
-        clearTimeout(timer);
       }
     },
   };
 }
 
-async function readAnswer(incoming: IncomingMessage): Promise<Answer> {
-  let body = '';
-  for await (const text of incoming.setEncoding('utf8')) {
-    body += text as string;
-    if (body.length > LIMITS.requestBytes) throw new Error('its answer is too long');
-  }
-  const status = incoming.statusCode ?? 0;
-  if (status === 200) {
-    const response = parseResponse(body);
-    return response ? { response } : { failure: 'the answer is not that of a fleethealth server: check --server' };
-  }
-  const cure = status === 401 || status === 403 ? ": set FLEETHEALTH_JOIN_TOKEN to the server's join token" : '';
-  const failure = `the server answered ${status} (${problemIn(body) ?? incoming.statusMessage ?? ''})${cure}`;
-  return { failure, status, retryAfter: incoming.headers['retry-after'] };
+function answerOf(reply: Reply): Answer {
+  if (reply.status !== 200) return refusalOf(reply);
+  const response = parseResponse(reply.body);
+  return response ? { response } : { failure: 'the answer is not that of a fleethealth server: check --server' };
+}
+
+function refusalOf({ status, statusText, headers, body }: Reply) {
+  const failure = `the server answered ${status} (${problemIn(body) ?? statusText})`;
+  return { failure, status, retryAfter: headers['retry-after'] };
 }

@@ -57,7 +57,7 @@ export function parseResponse(body: string): SyncResponse | undefined {
 /** The words of an RFC 9457 problem. */
 export function problemIn(body: string): string | undefined {
   const value = parseJson(body);
-  return isMap(value) ? [value.detail, value.title].find(isText)?.slice(0, 300) : undefined;
+  return isMap(value) ? [value.detail, value.title].find(isText)?.slice(0, 1000) : undefined;
 }
 
 export function parseJson(text: string): unknown {

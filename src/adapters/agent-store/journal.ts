@@ -1,9 +1,10 @@
-import { closeSync, existsSync, fsyncSync, openSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import type { AgentMemory } from '../../core/agent/memory.js';
 import { codeOf, InputError } from '../../core/model/errors.js';
 import type { MemoryStore } from '../../ports/agent.js';
 import { unreadable } from '../files/text-file.js';
+import { appendSynced, replaceSynced } from './synced-file.js';
 
 const VERSION = 1;
 const MOST_APPENDS = 100;
@@ -50,12 +51,10 @@ export class Journal implements MemoryStore {
     this.#spool = undefined;
     const hasOnlyGrown = saved?.every((signal, index) => signal === memory.spool[index]);
     if (saved && hasOnlyGrown && this.#appends < MOST_APPENDS && existsSync(this.#path)) {
-      writeSynced(this.#path, 'a', { ...memory, spool: memory.spool.slice(saved.length) });
+      appendSynced(this.#path, lineOf({ ...memory, spool: memory.spool.slice(saved.length) }));
       this.#appends++;
     } else {
-      writeSynced(`${this.#path}.new`, 'w', memory);
-      renameSync(`${this.#path}.new`, this.#path);
-      withSync(dirname(this.#path), 'r', () => undefined);
+      replaceSynced(this.#path, lineOf(memory));
       this.#appends = 0;
     }
     this.#spool = memory.spool;
@@ -71,16 +70,4 @@ function parseEntry(line: string): Entry | undefined {
   }
 }
 
-function writeSynced(path: string, flags: string, memory: AgentMemory): void {
-  withSync(path, flags, (fd) => writeFileSync(fd, `${JSON.stringify({ version: VERSION, memory })}\n`));
-}
-
-function withSync(path: string, flags: string, use: (fd: number) => void): void {
-  const fd = openSync(path, flags, 0o600);
-  try {
-    use(fd);
-    fsyncSync(fd);
-  } finally {
-    closeSync(fd);
-  }
-}
+const lineOf = (memory: AgentMemory) => `${JSON.stringify({ version: VERSION, memory })}\n`;

@@ -20,7 +20,9 @@ export async function claimDataDir(dataDir: string, onRemade?: () => unknown): P
   setInterval(() => {
     if (existsSync(join(dataDir, SOCKET))) return;
     // The agent reports a folder that it cannot write to.
-    listenIn(dataDir, server.close()).then(onRemade, () => undefined);
+    listenIn(dataDir, server.close())
+      .then(onRemade)
+      .catch(() => undefined);
   }, LOOK_EVERY_MS).unref();
 }
 

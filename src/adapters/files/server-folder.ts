@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf, InputError, messageOf } from '../../core/model/errors.js';
 import { unreadable } from './text-file.js';
 
-export type FolderEntry = 'operator-token' | 'join-token' | 'url' | 'store';
+export type FolderEntry =
+  'operator-token' | 'join-token' | 'url' | 'store' | 'tls-key.pem' | 'ca.pem' | 'pin' | 'join-command';
 
 /** The server's data folder. Commands on the same machine read its URL and the operator's token there. */
 export class ServerFolder {
@@ -42,12 +43,20 @@ export class ServerFolder {
     renameSync(`${this.file(name)}.new`, this.file(name));
   }
 
-  /** The token that is kept here, made at the first call. */
-  token(name: 'operator-token' | 'join-token'): string {
+  remove(name: FolderEntry): void {
+    rmSync(this.file(name), { force: true });
+  }
+
+  /** What is kept here, made at the first call. */
+  keep(name: FolderEntry, make: () => string): string {
     const kept = this.read(name);
     if (kept !== undefined) return kept;
-    const made = `fh_${randomBytes(24).toString('base64url')}`;
+    const made = make();
     this.write(name, made);
     return made;
+  }
+
+  token(name: 'operator-token' | 'join-token'): string {
+    return this.keep(name, () => `fh_${randomBytes(24).toString('base64url')}`);
   }
 }

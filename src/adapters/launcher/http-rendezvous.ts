@@ -1,10 +1,13 @@
-import { Agent, request as send } from 'undici';
+import { request as send } from 'undici';
 import * as z from 'zod';
 import { messageOf } from '../../core/model/errors.js';
 import { LIMITS } from '../../core/model/limits.js';
+import { withoutEndSlashes } from '../../core/model/words.js';
 import { JOB_SYNC_PATH, type LauncherResponse } from '../../core/rendezvous/protocol.js';
 import type { Rendezvous } from '../../ports/launcher.js';
 import { parseJson, problemIn } from '../agent-client/responses.js';
+import { serverDispatcher } from '../network/dispatcher.js';
+import { trustFor } from '../network/trust.js';
 
 const known = { run: z.int().optional(), restarts: z.int() };
 const launcherResponse: z.ZodType<LauncherResponse> = z.object({
@@ -35,8 +38,8 @@ const launcherResponse: z.ZodType<LauncherResponse> = z.object({
 });
 
 export function httpRendezvous(url: URL, token: string | undefined): Rendezvous {
-  const dispatcher = new Agent({ maxResponseSize: LIMITS.requestBytes, connect: { timeout: 3000 } });
-  const target = new URL(url.pathname.replace(/\/*$/, JOB_SYNC_PATH), url);
+  const dispatcher = serverDispatcher(trustFor(url), { maxResponseSize: LIMITS.requestBytes, connectTimeout: 3000 });
+  const target = new URL(withoutEndSlashes(url.pathname) + JOB_SYNC_PATH, url);
   const headers = { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) };
   return {
     async sync(request, signal) {

@@ -3,7 +3,10 @@ import * as z from 'zod';
 import { Failure, messageOf } from '../../core/model/errors.js';
 import { LIMITS } from '../../core/model/limits.js';
 import { foldNames } from '../../core/model/names.js';
+import { withoutEndSlashes } from '../../core/model/words.js';
 import type { ReadWeights } from '../../ports/gateway.js';
+import { serverDispatcher } from '../network/dispatcher.js';
+import { trustFor } from '../network/trust.js';
 
 const TIMEOUT_MS = 5000;
 /** Half of what common proxies allow a request's first line. */
@@ -15,10 +18,11 @@ const listSchema = z.object({ items: z.array(z.object({ name: z.string(), weight
 /** Reads these machines' weights from the control plane. */
 export function weightsFrom(server: string, token: string | undefined, machines: readonly string[]): ReadWeights {
   const headers = token ? { authorization: `Bearer ${token}` } : {};
-  const urls = queriesFor([...new Set(machines)]).map((query) => `${server.replace(/\/+$/, '')}/v1/machines?${query}`);
+  const dispatcher = serverDispatcher(trustFor(new URL(server)), { connectTimeout: TIMEOUT_MS });
+  const urls = queriesFor([...new Set(machines)]).map((query) => `${withoutEndSlashes(server)}/v1/machines?${query}`);
 
   async function read(url: string, signal: AbortSignal) {
-    const { statusCode, body } = await request(url, { headers, signal }).catch((error: unknown) => {
+    const { statusCode, body } = await request(url, { headers, signal, dispatcher }).catch((error: unknown) => {
       throw new Failure(`cannot reach ${server}: ${messageOf(error)}`);
     });
     const list = listSchema.safeParse(await body.json().catch(() => undefined));

@@ -1,18 +1,42 @@
 import type { ServerFolder } from '../../adapters/files/server-folder.js';
 import type { Tokens } from '../../api/access.js';
 import { InputError } from '../../core/model/errors.js';
+import type { Log } from '../../ports/log.js';
+import { followFiles } from './follow-files.js';
 
-export function firstTokens(folder: ServerFolder): Tokens {
-  return {
-    operator: given('FLEETHEALTH_TOKEN') ?? folder.token('operator-token'),
-    agent: given('FLEETHEALTH_JOIN_TOKEN') ?? folder.token('join-token'),
-  };
-}
+const VARIABLES = { operator: 'FLEETHEALTH_TOKEN', join: 'FLEETHEALTH_JOIN_TOKEN' };
+const SHORTEST_SAFE = 20;
 
-function given(variable: string): string | undefined {
-  const token = process.env[variable]?.trim();
-  if (token && /[^!-~]/.test(token)) {
-    throw new InputError(`${variable} has a space or a character outside ASCII: leave it out`);
+/** From the environment, or else from the data folder. There, a file that is changed or deleted changes its token. */
+export function firstTokens(folder: ServerFolder, log: Log): Tokens {
+  const tokens: Tokens = {};
+  for (const role of ['operator', 'join'] as const) {
+    const file = `${role}-token` as const;
+    const given = process.env[VARIABLES[role]]?.trim();
+    const take = (token: string, place: string) => {
+      if (/[^!-~]/.test(token)) throw new InputError(`${place} has a space or a character outside ASCII: leave it out`);
+      if (token.length < SHORTEST_SAFE) log.warn(`${place} could be guessed: use ${SHORTEST_SAFE} random characters`);
+      tokens[role] = token;
+    };
+    const reread = () => {
+      if (folder.read(file) === tokens[role] && tokens[role] !== undefined) return;
+      // Even if no other can be made, the old one has ended.
+      tokens[role] = undefined;
+      take(folder.token(file), folder.file(file));
+      log.info(`the ${role} token has changed: the new one is in ${folder.file(file)}`);
+    };
+
+    if (given) {
+      take(given, VARIABLES[role]);
+      // It would mislead commands on this machine, and come back into force at a start without the variable.
+      if (folder.read(file) !== given) folder.remove(file);
+    } else {
+      take(folder.token(file), folder.file(file));
+      followFiles(reread, log, `cannot follow the ${role} token`);
+    }
   }
-  return token || undefined;
+  if (tokens.operator === tokens.join) {
+    throw new InputError("the join token is the operator's too, so any machine could act: give each its own");
+  }
+  return tokens;
 }

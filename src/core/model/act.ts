@@ -29,8 +29,24 @@ export interface TokenAct extends Signed {
   issue?: Pick<IssuedToken, 'role' | 'owner' | 'hash'>;
 }
 
-/** What a person does. */
-export type Act = MachineAct | FleetAct | TokenAct;
+/** Ends the tokens of these machines' agents, and frees their names. */
+export interface RevokeAgentsAct extends Signed {
+  act: 'revoke-agent';
+  agents: string[];
+}
+
+export interface EnrolAct extends Signed {
+  act: 'enrol';
+  machine: string;
+  hash: string;
+  /** The caller has proved that it is this machine. */
+  vouched: boolean;
+  /** An agent has just been heard under this name. */
+  nameAnswers: boolean;
+}
+
+/** What a person does, or an agent that enrols. */
+export type Act = MachineAct | FleetAct | TokenAct | RevokeAgentsAct | EnrolAct;
 
 export interface ActOutcome {
   machine: string;

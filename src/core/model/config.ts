@@ -114,7 +114,12 @@ export const configFileSchema = z.strictObject({
   budget: budget.optional(),
   ladder: ladder.default(['reset-gpu', 'reboot', 'reimage']),
   governor: governor.optional(),
-  pools: z.record(z.string(), z.strictObject({ mode: z.enum(MODES), budget, ladder, governor }).partial()).default({}),
+  pools: z
+    .record(
+      z.string(),
+      z.strictObject({ mode: z.enum(MODES), budget, ladder, governor, diskless: z.boolean() }).partial(),
+    )
+    .default({}),
   responses: responses.prefault({}),
   xids: z
     .record(z.string().regex(/^(0|[1-9]\d{0,3})$/, 'is not an Xid: write its number, like 109'), z.enum(SIGNAL_CLASSES))

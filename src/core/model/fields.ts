@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { messageOf } from './errors.js';
-import { expandNames, isMachineName, NAME_RULE } from './names.js';
+import { expandLists, expandNames, isMachineName, NAME_RULE } from './names.js';
 import { DURATION_PATTERN, parseDuration } from './time.js';
 
 /** A string that `read` turns into a value. Anything else gets the message `expected`. */
@@ -39,12 +39,19 @@ export const listenAddress = written('HOST:PORT, like 127.0.0.1:8000', LISTEN_PA
 
 export const machineName = z.string().refine(isMachineName, `is not a machine name: ${NAME_RULE}`);
 
+function expanding<Input>(expand: (input: Input) => string[]) {
+  return (input: Input, context: z.core.$RefinementCtx<Input>) => {
+    try {
+      return expand(input);
+    } catch (error) {
+      context.issues.push({ code: 'custom', input, message: messageOf(error) });
+      return z.NEVER;
+    }
+  };
+}
+
 /** `thor-[1-5]`, read as five names. */
-export const machineNames = z.string().transform((input, context) => {
-  try {
-    return expandNames(input);
-  } catch (error) {
-    context.issues.push({ code: 'custom', input, message: messageOf(error) });
-    return z.NEVER;
-  }
-});
+export const machineNames = z.string().transform(expanding(expandNames));
+
+/** Several such lists under one limit, read as each of their names once. */
+export const machineLists = z.array(z.string()).min(1).transform(expanding(expandLists));

@@ -7,8 +7,8 @@ import type { Report } from './protocol.js';
 import type { Repair, Run } from './repair.js';
 import type { Signal } from './signal.js';
 import type { Seconds, Span } from './time.js';
-import type { IssuedToken } from './token.js';
 import type { TrendBucket } from './trend.js';
+import type { Enrolment, IssuedToken } from './token.js';
 import type { Verdict } from './verdict.js';
 
 export interface AgentFacts {
@@ -67,6 +67,8 @@ interface FactTypes {
   notice: Notice;
   // Written by people's acts.
   token: IssuedToken;
+  /** By machine. */
+  enrolment: Enrolment;
   // Each page is written by the service that raises it.
   page: Page;
 }
@@ -150,6 +152,7 @@ export class Ledger {
     trend: new FactTable(),
     notice: new FactTable(),
     token: new FactTable(),
+    enrolment: new FactTable(),
     page: new FactTable(),
   };
   readonly #tables: Map<string, FactTable<unknown>> = new Map(Object.entries(this.facts));

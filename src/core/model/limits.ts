@@ -2,6 +2,7 @@
 export const LIMITS = {
   nameLength: 253,
   namesInRange: 200_000,
+  rangesInName: 8,
   textLength: 2048,
   logLineLength: 64 * 1024,
   openLogRecords: 256,
@@ -10,6 +11,17 @@ export const LIMITS = {
 
   signalsPerRequest: 1000,
   requestBytes: 4 * 1024 * 1024,
+  requestDepth: 32,
+  requestValues: 100_000,
+  headerBytes: 16 * 1024,
+  /** For a TLS handshake, and again for a request's headers. */
+  headersSeconds: 30,
+  requestSeconds: 60,
+  idleSeconds: 60,
+  /** For each token. The join token and a job's are shared by many machines. */
+  requestsPerSecond: { operator: 1000, viewer: 500, source: 500, job: 5000, join: 5000, agent: 50 },
+  /** A token that has rested may use this many seconds' requests at once. */
+  burstSeconds: 10,
   pageSize: 10_000,
   jobsPerReport: 32,
 
@@ -28,6 +40,7 @@ export const LIMITS = {
   prunedAtOnce: 500,
 
   tokens: 10_000,
+  enrolments: 200_000,
   jobsPerOwner: 1000,
   launchersPerJob: 4096,
   workersPerLauncher: 1024,

@@ -10,15 +10,30 @@ export function isMachineName(name: string): boolean {
 
 /** Expands a Slurm-style list such as `thor-[1-3,7],gpu[001-400]`, in order. Throws `InputError`. */
 export function expandNames(list: string): string[] {
+  return expandItems(splitList(list));
+}
+
+/** Each name of several lists once. The limit is on their sum. */
+export function expandLists(lists: string[]): string[] {
+  return [...new Set(expandItems(lists.flatMap(splitList)))];
+}
+
+function expandItems(items: string[]): string[] {
   const names: string[] = [];
-  for (const item of splitList(list)) {
+  for (const item of items) {
+    if (names.length >= LIMITS.namesInRange) throw overLimit(item);
     for (const name of expandItem(item.trim(), LIMITS.namesInRange - names.length)) {
-      if (!isMachineName(name)) throw new InputError(`"${name.slice(0, 60)}" is not a machine name: ${NAME_RULE}`);
+      if (!isMachineName(name)) throw notAName(name);
       names.push(name);
     }
   }
   return names;
 }
+
+const quote = (text: string) => `"${text.slice(0, 60)}"`;
+const notAName = (name: string) => new InputError(`${quote(name)} is not a machine name: ${NAME_RULE}`);
+const overLimit = (item: string) =>
+  new InputError(`${quote(item)} takes the list over the limit of ${LIMITS.namesInRange} machines`);
 
 function splitList(list: string): string[] {
   const items: string[] = [];
@@ -35,9 +50,13 @@ function splitList(list: string): string[] {
 
 function expandItem(item: string, room: number): string[] {
   let names = [''];
-  for (const [index, part] of item.split(/\[([^[\]]*)\]/).entries()) {
+  const parts = item.split(/\[([^[\]]*)\]/);
+  if (parts.length > 2 * LIMITS.rangesInName + 1) {
+    throw new InputError(`${quote(item)} has over ${LIMITS.rangesInName} ranges: write it as several names`);
+  }
+  for (const [index, part] of parts.entries()) {
     if (index % 2 === 0 && /[[\]]/.test(part)) {
-      throw new InputError(`"${item}" has an unmatched bracket: write a range like gpu[001-400]`);
+      throw new InputError(`${quote(item)} has an unmatched bracket: write a range like gpu[001-400]`);
     }
     const endings = index % 2 === 0 ? [part] : expandNumbers(part, item, room / names.length);
     names = names.flatMap((name) => endings.map((ending) => name + ending));
@@ -50,11 +69,11 @@ function expandNumbers(ranges: string, item: string, room: number): string[] {
   for (const range of ranges.split(',')) {
     const [, first, last = first] = /^(\d{1,9})(?:-(\d{1,9}))?$/.exec(range.trim()) ?? [];
     if (first === undefined || Number(last) < Number(first)) {
-      throw new InputError(`"${item}" has a bad range "${range}": write rising numbers, like gpu[001-400,512]`);
+      throw new InputError(
+        `${quote(item)} has a bad range ${quote(range)}: write rising numbers, like gpu[001-400,512]`,
+      );
     }
-    if (numbers.length + Number(last) - Number(first) + 1 > room) {
-      throw new InputError(`"${item}" takes the list over the limit of ${LIMITS.namesInRange} machines`);
-    }
+    if (numbers.length + Number(last) - Number(first) + 1 > room) throw overLimit(item);
     for (let n = Number(first); n <= Number(last); n++) numbers.push(String(n).padStart(first.length, '0'));
   }
   return numbers;

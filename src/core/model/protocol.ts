@@ -8,6 +8,9 @@ import type { Seconds } from './time.js';
  */
 export const SYNC_PATH = '/v1/agent/sync';
 
+/** Before that, once: the agent sends its name and the hash of a token that it has made, under the join token. */
+export const ENROL_PATH = '/v1/agent/enrol';
+
 export interface SyncRequest {
   machine: string;
   /** The agent's clock as it sends. The server corrects the times of `signals` by the difference from its own. */

@@ -12,3 +12,16 @@ export interface IssuedToken {
   createdAt: Seconds;
   by: string;
 }
+
+/** The token that a machine's agent holds. */
+export interface Enrolment {
+  /** SHA-256, in hex. */
+  hash: string;
+  at: Seconds;
+  revoked?: boolean;
+}
+
+/** An agent's token names its machine, so that the server knows which hash to compare. */
+export const agentToken = (machine: string, secret: string) => `fha_${secret}.${machine}`;
+
+export const machineOfToken = (token: string) => /^fha_[\w-]+\.(.+)$/.exec(token)?.[1];

@@ -24,3 +24,5 @@ export function suggest(word: string, known: readonly string[]): string {
 export function percent(fraction: number): string {
   return `${Number((fraction * 100).toFixed(2))}%`;
 }
+
+export const withoutEndSlashes = (path: string) => path.replace(/(?<!\/)\/+$/, '');

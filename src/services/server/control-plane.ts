@@ -18,6 +18,7 @@ import { nodeOrdersFor, ordersFor } from '../controller/orders.js';
 import { abandonRuns, beginRun, recordRun, type RunNews } from '../controller/runs.js';
 import { HealthService } from '../health/health-service.js';
 import { JobsService, type LauncherInput } from '../jobs/jobs-service.js';
+import { enrol, revokeAgents } from './enrolment.js';
 import { claimCordon, openSight, recordNews, type SchedulerNews } from './nodes.js';
 import { forgetMachine, placeSignal, recordReport } from './roster.js';
 import { actOnToken } from './tokens.js';
@@ -213,6 +214,8 @@ export class ControlPlane {
   }
 
   #act(act: Act, now: Seconds): ActOutcome[] {
+    if (act.act === 'enrol') return [enrol(this.context, act, now)];
+    if (act.act === 'revoke-agent') return revokeAgents(this.context, act, now);
     if (act.act === 'token') {
       actOnToken(this.context.ledger, act, now);
       return [];

@@ -10,6 +10,10 @@ export class Presence {
     this.#lastHeard.set(machine, now);
   }
 
+  lastHeard(machine: string): Seconds {
+    return this.#lastHeard.get(machine) ?? -Infinity;
+  }
+
   /** Silence counts only while the server listens. */
   restart(machines: Iterable<string>, now: Seconds): void {
     for (const machine of [...this.#lastHeard.keys(), ...machines]) this.heard(machine, now);

@@ -6,6 +6,7 @@ import type { Report, SyncRequest } from '../../core/model/protocol.js';
 import type { Signal } from '../../core/model/signal.js';
 import { MINUTE, type Seconds, type Span } from '../../core/model/time.js';
 import { EARLIER_BOOT } from '../../core/model/verdict.js';
+import { forgetEnrolment } from './enrolment.js';
 
 /** Links settle for this long after a machine has started. */
 const SETTLING: Seconds = MINUTE;
@@ -42,6 +43,7 @@ export function forgetMachine({ facts }: Ledger, fleet: Fleet, machine: string):
   for (const table of [facts.agent, facts.node, facts.run, facts.verdict, facts.counts, facts.silence, facts.repair]) {
     table.set(machine, undefined);
   }
+  forgetEnrolment(facts, machine);
   if (!fleet.machines.get(machine)?.listed) fleet.remove(machine);
 }
 

@@ -135,6 +135,12 @@ export class Server {
     return answer;
   }
 
+  /** Whether an agent under this name is running, as far as can be told. */
+  answers(machine: string): boolean {
+    const isRecent = this.now() - this.#presence.lastHeard(machine) < 2 * heartbeatInterval(this.#config);
+    return isRecent && !this.plane.context.ledger.facts.agent.get(machine)?.report.stopping;
+  }
+
   async receive(signals: Signal[]): Promise<void> {
     await this.#submit((inputs) => inputs.signals.push(...signals));
   }

@@ -4,9 +4,12 @@ import type { Facts, LedgerOf } from '../../core/model/ledger.js';
 import type { Seconds } from '../../core/model/time.js';
 import type { IssuedToken } from '../../core/model/token.js';
 
-/** A secret is random and long, so a fast hash is enough. Its start is the token's id. */
+/** A secret is random and long, so a fast hash is enough. */
+export const hashOf = (secret: string) => createHash('sha256').update(secret).digest('hex');
+
+/** The start of the hash is the token's id. */
 function identify(secret: string): { id: string; hash: string } {
-  const hash = createHash('sha256').update(secret).digest('hex');
+  const hash = hashOf(secret);
   return { id: hash.slice(0, 12), hash };
 }
 

@@ -1,0 +1,127 @@
+import { execFile } from 'node:child_process';
+import { generateKeyPairSync, X509Certificate } from 'node:crypto';
+import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { expect, onTestFinished, test } from 'vitest';
+import { certificatesOf } from '../../src/adapters/network/own-certificate.js';
+import { pinOf } from '../../src/adapters/network/trust.js';
+import { weightsFrom } from '../../src/adapters/proxy/weights.js';
+import { startFleet, xidLine } from '../support/fleet.js';
+import { eventually, MAIN, run, scratch } from '../support/processes.js';
+
+const read = (...path) => readFileSync(join(...path), 'utf8').trim();
+
+test('over TLS, every client gets in by the pin or the CA, and no token is logged', async () => {
+  const fleet = await startFleet({}, { flags: ['--tls'] });
+  const machine = await fleet.join('gpu-1');
+  const ca = join(fleet.dataDir, 'ca.pem');
+  await fleet.join('gpu-2', { env: { FLEETHEALTH_PIN: '', FLEETHEALTH_CA: ca } });
+  machine.log(xidLine(63));
+  await eventually(async () => expect(await fleet.signals('gpu-1')).toHaveLength(1));
+
+  const job = (await fleet.cli('token', 'create', '--role', 'job', '--owner', 'ana')).stdout.trim();
+  const env = { ...fleet.clientEnv(), FLEETHEALTH_TOKEN: job };
+  const launch = ['run', '--job', 'j', '--machine', 'gpu-1', '--no-python', 'true'];
+  expect(await run(launch, { env })).toMatchObject({ code: 0 });
+  expect(await run(['status', '--data-dir', fleet.dataDir])).toMatchObject({ code: 0 });
+  expect(await run(['status'], { env: { ...env, FLEETHEALTH_PIN: '' } })).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('set FLEETHEALTH_PIN'),
+  });
+  expect(await run(['status', '--server', fleet.url.replace('https', 'http')])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('write https://'),
+  });
+
+  process.env.FLEETHEALTH_CA = ca;
+  onTestFinished(() => void delete process.env.FLEETHEALTH_CA);
+  const weights = await weightsFrom(fleet.url, fleet.token, ['gpu-1'])(new AbortController().signal);
+  expect([...weights]).toEqual([['gpu-1', 1]]);
+
+  const { pin } = fleet;
+  await fleet.restartServer('SIGTERM');
+  expect(fleet.pin).toBe(pin);
+  machine.log(xidLine(63, { pci: '0000:4b:00' }));
+  await eventually(async () => expect(await fleet.signals('gpu-1')).toHaveLength(2));
+
+  const printed = [fleet.server.stdout, fleet.server.stderr, machine.agent.stderr].join();
+  expect(printed).toContain(`FLEETHEALTH_PIN=${pin} fleethealth agent --server ${fleet.url}`);
+  for (const token of [fleet.token, fleet.joinToken, job, read(machine.path('data/agent-token'))]) {
+    expect(printed).not.toContain(token);
+  }
+  for (const secret of [join(fleet.dataDir, 'tls-key.pem'), machine.path('data/agent-token')]) {
+    expect(statSync(secret).mode & 0o777).toBe(0o600);
+  }
+});
+
+test('the join command joins a machine as it is printed', async () => {
+  const fleet = await startFleet({}, { flags: ['--tls-name', 'localhost'] });
+  const { stdout } = await run(['token', 'join', '--data-dir', fleet.dataDir]);
+  expect(stdout).toMatch(/^sudo \S+ \S+ fleethealth agent --server https:\/\/localhost:\d+\n$/);
+  const { path } = fleet.machine('gpu-1');
+  const command = stdout.trim().replace('sudo', 'exec env').replace('fleethealth', `'${process.execPath}' '${MAIN}'`);
+  const places = '--name gpu-1 --config agent.json --data-dir data --log kern.log';
+  const agent = promisify(execFile)('sh', ['-c', `${command} ${places}`], { cwd: path('') });
+  onTestFinished(async () => void (agent.child.kill(), await agent));
+  await fleet.reaches('gpu-1', { agent: 'up' });
+});
+
+test("a user's certificate is read again when it is renewed, and half a renewal changes nothing", async () => {
+  const folder = scratch();
+  const [cert, key, ca] = ['cert', 'key', 'ca'].map((name) => join(folder, name));
+  const issue = async () => {
+    const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+    const made = await certificatesOf(privateKey, ['127.0.0.1']);
+    return { ...made, key: privateKey.export({ type: 'pkcs8', format: 'pem' }) };
+  };
+  const [old, renewed] = [await issue(), await issue()];
+  writeFileSync(cert, old.cert);
+  writeFileSync(key, old.key);
+  const fleet = await startFleet({}, { flags: ['--tls-cert', cert, '--tls-key', key] });
+  const trusts = async (authority) => {
+    writeFileSync(ca, authority);
+    return (
+      (await run(['status'], { env: { ...fleet.clientEnv(), FLEETHEALTH_PIN: '', FLEETHEALTH_CA: ca } })).code === 0
+    );
+  };
+
+  writeFileSync(cert, renewed.cert);
+  await eventually(() => expect(fleet.server.stderr).toContain('the old certificate stays in use'));
+  expect([await trusts(old.ca), await trusts(renewed.ca)]).toEqual([true, false]);
+  writeFileSync(key, renewed.key);
+  await eventually(() => expect(fleet.server.stderr).toContain('the certificate was renewed'));
+  expect(await trusts(renewed.ca)).toBe(true);
+  expect(read(fleet.dataDir, 'pin')).toBe(pinOf(new X509Certificate(renewed.cert).publicKey));
+});
+
+test('an agent outlives a change of the join token, and comes back from a revocation with a new token', async () => {
+  const fleet = await startFleet();
+  const machine = await fleet.join('gpu-1');
+  const first = read(machine.path('data/agent-token'));
+  expect((await fleet.cli('token', 'revoke-agent', 'gpu-1')).stdout).toContain('revoked');
+  await machine.idles(1);
+  expect(read(machine.path('data/agent-token'))).not.toBe(first);
+
+  for (const file of ['operator-token', 'join-token']) rmSync(join(fleet.dataDir, file));
+  await eventually(() => expect(fleet.server.stderr.match(/token has changed/g)).toHaveLength(2));
+  expect((await fleet.request('/v1/status')).status).toBe(401);
+  fleet.token = read(fleet.dataDir, 'operator-token');
+  await machine.restart();
+  await machine.idles(1);
+
+  const late = await fleet.machine('gpu-2').start({ joined: false });
+  await eventually(() => expect(late.agent.stderr).toMatch(/401.*set FLEETHEALTH_JOIN_TOKEN/));
+  expect(existsSync(late.path('data/agent-token'))).toBe(true);
+});
+
+test.each([
+  [['--tls-cert', 'x'], {}, '--tls-cert needs --tls-key'],
+  [['--no-tls', '--tls-key', 'x'], {}, 'contradicts'],
+  [['--tls-key', MAIN], {}, 'give an EC key'],
+  [['--tls-name', 'a:1'], {}, 'with no port'],
+  [[], { FLEETHEALTH_TOKEN: 'same', FLEETHEALTH_JOIN_TOKEN: 'same' }, 'give each its own'],
+])('serve refuses %j %j', async (flags, env, words) => {
+  const ended = await run(['serve', '--listen', '127.0.0.1:0', '--data-dir', scratch(), ...flags], { env });
+  expect(ended).toMatchObject({ code: 2, stderr: expect.stringContaining(words) });
+});
