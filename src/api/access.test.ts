@@ -11,7 +11,7 @@ const ACCESS = [
   [/^post \/v1\/agent\/enrol$/, ['join']],
   [/^post \/v1\/agent\//, ['agent']],
   [/^post \/v1\/jobs\/sync$/, ['first', 'operator', 'job']],
-  [/^post \/v1\/signals/, ['first', 'operator', 'source']],
+  [/^post \/v1\/(signals$|sources\/)/, ['first', 'operator', 'source']],
   [/^get /, ['first', 'operator', 'viewer']],
   [/^post /, ['first', 'operator']],
 ];
