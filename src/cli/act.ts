@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { userInfo } from 'node:os';
+import { notesOn } from '../core/explain/notes.js';
 import { FLEET_ACTS, type Act } from '../core/model/act.js';
 import { expandLists, foldNames } from '../core/model/names.js';
 import type { Seconds } from '../core/model/time.js';
@@ -7,8 +8,8 @@ import type { ActView } from '../core/model/views.js';
 import { counted } from '../core/model/words.js';
 import { durationArgument } from './arguments.js';
 import { Client, withClientOptions, type ClientOptions } from './client.js';
+import { localTime } from './decision-lines.js';
 import { printJson, printLine, printTable } from './output.js';
-import { notesOn } from './status.js';
 
 type Options = ClientOptions & { reason?: string; force?: boolean; for?: Seconds };
 
@@ -43,7 +44,11 @@ async function perform(act: Act['act'], lists: string[], options: Options): Prom
   }
 
   printTable(
-    items.map((item) => [item.name, item.state, item.refused ? `left as it is: ${item.refused}` : notesOn(item)]),
+    items.map((item) => [
+      item.name,
+      item.state,
+      item.refused ? `left as it is: ${item.refused}` : notesOn(item, localTime),
+    ]),
   );
   const afterword = AFTERWORDS[act];
   if (afterword) printLine(afterword(items.length));

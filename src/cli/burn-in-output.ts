@@ -9,8 +9,14 @@ export function printReport(report: BurnInReport): void {
   printConclusion(report);
 }
 
+/** The notes of a failure would crowd out its reason. */
+export function printForAgent(report: BurnInReport): void {
+  if (report.problems.length === 0) for (const note of report.notes) printLine(`note: ${note}`);
+  printConclusion(report);
+}
+
 /** The outcome comes last, since the end of the output is what the agent reports. */
-export function printConclusion({ outcome, reason, problems }: BurnInReport): void {
+function printConclusion({ outcome, reason, problems }: BurnInReport): void {
   for (const problem of problems.slice(1)) printLine(`also: ${problem.reason}`);
   printLine(`${outcome.replaceAll('-', ' ')}: ${reason}`);
 }

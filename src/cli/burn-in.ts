@@ -13,7 +13,7 @@ import { burnIn } from '../services/burn-in/burn-in.js';
 import { watchLinks } from '../services/burn-in/watches.js';
 import { countArgument, durationArgument } from './arguments.js';
 import { kernelLogWatch } from './burn-in-log.js';
-import { printConclusion, printReport } from './burn-in-output.js';
+import { printForAgent, printReport } from './burn-in-output.js';
 import { printable, printJson } from './output.js';
 import { shutdownSignal } from './shutdown.js';
 
@@ -89,7 +89,7 @@ async function run(followUp: string[], options: Options): Promise<void> {
     },
   );
   if (options.json) printJson(report);
-  else (underAgent ? printConclusion : printReport)(report);
+  else (underAgent ? printForAgent : printReport)(report);
   process.exitCode = EXIT_CODES[report.outcome];
 }
 

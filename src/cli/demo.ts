@@ -2,6 +2,7 @@ import { Argument, type Command } from 'commander';
 
 export interface DemoOptions {
   json?: boolean;
+  open?: boolean;
 }
 
 interface Demo {
@@ -29,6 +30,7 @@ export function define(command: Command): void {
   command
     .addArgument(new Argument('[name]', 'which demo').choices(Object.keys(DEMOS)).default('fleet'))
     .option('--json', 'print JSON, one object a line')
+    .option('--no-open', 'do not open the dashboard in a browser')
     .addHelpText('after', ['\nDemos:', ...list].join('\n'))
     .action(async (name: string, options: DemoOptions) => {
       const demo = await DEMOS[name]?.load();

@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
-import { CLASS_DESCRIPTIONS } from '../core/detect/describe.js';
+import { accountOf } from '../core/explain/account.js';
 import type { Decision } from '../core/model/decision.js';
-import { DOMAIN_KINDS } from '../core/model/fleet.js';
 import { expandNames } from '../core/model/names.js';
-import { SIGNAL_CLASSES, type Signal } from '../core/model/signal.js';
+import type { Signal } from '../core/model/signal.js';
 import type { Listing, MachineDetail, StatusView } from '../core/model/views.js';
 import { counted } from '../core/model/words.js';
 import { Client, withClientOptions, type ClientOptions } from './client.js';
@@ -44,46 +43,10 @@ function section(title: string, rows: string[][]): void {
 const withoutMachine = (columns: string[]) => columns.toSpliced(1, 1);
 const signalRows = (signals: Signal[]) => signals.map((signal) => withoutMachine(signalColumns(signal)));
 
-function meaningOf({ verdict, findings }: MachineDetail): string | undefined {
-  const chief = findings.find(({ reason }) => reason === verdict?.reason);
-  const known = SIGNAL_CLASSES.find((name) => name === chief?.class);
-  return known && CLASS_DESCRIPTIONS[known].meaning;
-}
-
-/** The blames that are why its faults, flaps or silence bring no verdict. */
-function excusesOf(machine: MachineDetail, blames: StatusView['blames']): string[] {
-  const own = [
-    ...DOMAIN_KINDS.flatMap((kind) => (machine[kind] === undefined ? [] : `${kind} ${machine[kind]}`)),
-    ...machine.counted.flatMap(({ job }) => (job === undefined ? [] : `job ${job}`)),
-  ];
-  return blames.map(({ kind, name }) => `${kind} ${name}`).filter((blame) => own.includes(blame));
-}
-
 function explain(machine: MachineDetail, decisions: Decision[], blames: StatusView['blames']): void {
-  const { name, state, since, verdict, waiting, problem, maintenanceUntil, trips } = machine;
-  const places = (['pool', 'link', 'rack', 'power'] as const).flatMap((key) =>
-    machine[key] ? `${key} ${machine[key]}` : [],
-  );
-  const row = (label: string, text: string | undefined | false) => (text ? [[label, text]] : []);
-
+  const { name, state, since, verdict } = machine;
   printLine(`${name} is ${state}${since === undefined ? '' : `, since ${localTime(since)}`}`);
-  printTable(
-    [
-      ['Verdict', verdict ? `${verdict.response}: ${verdict.reason}` : 'none'],
-      ...row('Meaning', meaningOf(machine)),
-      ...row('Blamed', excusesOf(machine, blames).join(', ')),
-      ...row(waiting?.for === 'task' ? 'Now' : 'Waits', waiting?.reason),
-      ...row('To go on', waiting?.command),
-      ...row('Maintenance', maintenanceUntil !== undefined && `until ${localTime(maintenanceUntil)}`),
-      ...row('Trips', trips > 0 && counted(trips, 'recent eviction')),
-      ['Agent', `${machine.agent}${problem === undefined ? '' : `: ${problem}`}`],
-      [
-        'Machine',
-        [machine.model ?? [], counted(machine.gpus, 'GPU'), ...places, `mode ${machine.mode}`].flat().join(', '),
-      ],
-    ],
-    '  ',
-  );
+  printTable(accountOf(machine, blames, localTime), '  ');
   for (const { rule, reason, count, evidence } of machine.findings) {
     const source = rule === 'signal' ? counted(count, 'record') : `rule ${rule}`;
     section(`Evidence: ${reason} (${source})`, signalRows(evidence));

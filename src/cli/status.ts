@@ -1,94 +1,81 @@
 import type { Command } from 'commander';
-import { briefNames } from '../core/model/names.js';
-import { STATES } from '../core/model/states.js';
-import { formatDuration } from '../core/model/time.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Failure } from '../core/model/errors.js';
+import type { OverviewView } from '../core/model/overview-views.js';
 import type { MachineView, StatusView } from '../core/model/views.js';
-import { counted, percent } from '../core/model/words.js';
 import { Client, withClientOptions, type ClientOptions } from './client.js';
 import { localTime } from './decision-lines.js';
-import { printJson, printLine, printTable } from './output.js';
+import { printable, printJson, printLine } from './output.js';
+import { statusScreen, type Room } from './status-screen.js';
+
+type Options = ClientOptions & { summary?: boolean; all?: boolean; watch?: boolean };
+
+const WATCH_EVERY_MS = 1000;
+const LINES_WITHOUT_TERMINAL = 40;
+const [HOME, CLEAR_BELOW] = ['\x1b[H', '\x1b[J'];
 
 export function define(command: Command): void {
   withClientOptions(command)
     .option('--summary', 'only the mode, budget, capacity, blames and pages')
-    .action(async (options: ClientOptions & { summary?: boolean }) => {
-      const client = new Client(options);
-      const status = await client.get<StatusView>('/v1/status');
-      const machines: MachineView[] = [];
-      if (!options.summary) for await (const page of client.pages<MachineView>('/v1/machines')) machines.push(...page);
-
-      if (options.json) {
-        (options.summary ? [status] : machines).forEach(printJson);
-        return;
-      }
-      printSummary(status);
-      if (machines.length > 0) printMachines(machines);
-    });
+    .option('--all', 'leave nothing out, even if it does not fit a screen')
+    .option('--watch', 'keep it up to date until Ctrl-C; with --json, print what changes')
+    .action((options: Options) => (options.watch ? watch : show)(new Client(options), options));
 }
 
-function printSummary({ mode, paused, states, budget, pools, blames, pages, warnings }: StatusView): void {
-  const counts = STATES.flatMap((state) => (states[state] ? `${states[state]} ${state}` : []));
-  const why = paused?.reason ? `: ${paused.reason}` : '';
-  printTable([
-    ['Mode', mode === 'observe' ? 'observe: it logs what it would do, and changes nothing' : mode],
-    ...(paused
-      ? [[paused.released ? 'Released' : 'Paused', `since ${localTime(paused.at)}, by ${paused.by}${why}`]]
-      : []),
-    ['Machines', counts.join(', ') || 'none yet: start "fleethealth agent" on one'],
-    ['Budget', `${budget.used} of ${counted(budget.limit, 'slot')} in use`],
-    ...pools.map((pool) => [pools.length > 1 ? `Pool ${pool.name}` : 'Capacity', describePool(pool, mode)]),
-    ...blames.map(({ kind, name, at }) => ['Blamed', `${kind} ${name}, since ${localTime(at)}`]),
-    ...pages.map(({ machine, reason }) => ['PAGE', machine ? `${machine}: ${reason}` : reason]),
-    ...warnings.map((warning) => ['Warning', warning]),
-  ]);
+/** Two lines of a terminal are left for the prompt, or for the heading of `--watch`. */
+function roomFor({ all }: Options): Room {
+  const { isTTY, rows, columns } = process.stdout;
+  if (all) return { lines: Infinity, columns: Infinity };
+  if (isTTY && rows > 0 && columns > 0) return { lines: Math.max(4, rows - 2), columns };
+  return { lines: LINES_WITHOUT_TERMINAL, columns: Infinity };
 }
 
-function describePool({ gpus, serving, floor, budget, mode }: StatusView['pools'][number], fleetMode: string): string {
-  return [
-    gpus > 0 ? `${serving} of ${counted(gpus, 'GPU')} serving (${percent(serving / gpus)})` : 'no fixed GPUs',
-    ...(floor === undefined ? [] : [`floor ${percent(floor)}`]),
-    ...(budget ? [`${budget.used} of ${counted(budget.limit, 'slot')} in use`] : []),
-    ...(mode === fleetMode ? [] : [`mode ${mode}`]),
-  ].join(', ');
+async function show(client: Client, options: Options): Promise<void> {
+  const status = await client.get<StatusView>('/v1/status');
+  const machines: MachineView[] = [];
+  if (!options.summary) for await (const page of client.pages<MachineView>('/v1/machines')) machines.push(...page);
+  if (options.json) (options.summary ? [status] : machines).forEach(printJson);
+  else for (const line of statusScreen(status, machines, roomFor(options), Date.now() / 1000)) printLine(line);
 }
 
-const AGENT_NOTES = { up: [], none: ['no agent has joined'], silent: ['silent'], stopped: ['its agent was stopped'] };
+/** Only the first look may fail. After that it says that the server is lost, and keeps looking. */
+async function watch(client: Client, options: Options): Promise<never> {
+  const redraws = process.stdout.isTTY && !options.json;
+  const known = new Map<string, MachineView>();
+  let latest = await client.get<OverviewView>('/v1/overview');
+  let lost: string | undefined;
+  let shownStatus = '';
+  for (;;) {
+    const { status, now, whole } = latest;
+    const changed = (options.summary ? [] : latest.machines).filter(
+      (machine) => JSON.stringify(machine) !== JSON.stringify(known.get(machine.name)),
+    );
+    if (whole) known.clear();
+    for (const name of latest.gone) known.delete(name);
+    if (!options.summary) for (const machine of latest.machines) known.set(machine.name, machine);
+    const isNewStatus = shownStatus !== (shownStatus = JSON.stringify(status));
 
-export function notesOn({ verdict, waiting, agent, problem, maintenanceUntil }: MachineView): string {
-  return [
-    ...(verdict ? [verdict.reason] : []),
-    ...(waiting ? [waiting.reason] : []),
-    ...(waiting?.for === 'machine' || waiting?.for === 'task' ? [] : AGENT_NOTES[agent]),
-    ...(problem === undefined ? [] : [problem]),
-    ...(maintenanceUntil === undefined ? [] : [`under maintenance until ${localTime(maintenanceUntil)}`]),
-  ].join('; ');
-}
+    if (options.json) {
+      (options.summary && isNewStatus ? [status] : changed).forEach(printJson);
+    } else if (redraws || isNewStatus || changed.length > 0) {
+      const room = roomFor(options);
+      const heading = lost === undefined ? localTime(now) : `NO CONTACT since ${localTime(now)}: ${lost}`;
+      const lines = [
+        printable(heading).slice(0, room.columns),
+        ...statusScreen(status, [...known.values()], room, now),
+      ];
+      process.stdout.write(`${redraws ? HOME + CLEAR_BELOW : '\n'}${lines.join('\n')}\n`);
+    }
 
-/** Machines that read the same share a row, and trouble comes first. */
-function printMachines(machines: MachineView[]): void {
-  const rows = new Map<string, { first: MachineView; names: string[] }>();
-  for (const machine of machines) {
-    // A small fleet gets a row for each machine, which reads better and can be searched by name.
-    const key = machines.length <= 24 ? machine.name : `${machine.state} ${notesOn(machine)}`;
-    const row = rows.get(key) ?? { first: machine, names: [] };
-    rows.set(key, row);
-    row.names.push(machine.name);
+    await sleep(WATCH_EVERY_MS);
+    try {
+      latest = await client.get<OverviewView>('/v1/overview', { after: latest.cursor });
+      if (lost !== undefined && !redraws) console.error('The server answers again.');
+      lost = undefined;
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      if (lost === undefined && !redraws) console.error(`No contact: ${printable(error.message)}`);
+      lost = error.message;
+    }
   }
-  const rank = (machine: MachineView) =>
-    machine.state === 'Retired' ? -1 : STATES.indexOf(machine.state) + (machine.verdict ? 1 : 0);
-  const now = Date.now() / 1000;
-  printLine();
-  printTable([
-    ['MACHINE', 'STATE', 'FOR', 'WHY'],
-    ...[...rows.values()]
-      .sort((a, b) => rank(b.first) - rank(a.first))
-      .map(({ first, names }) => [
-        briefNames(names),
-        first.state,
-        first.since === undefined || (first.state === 'Healthy' && names.length > 1)
-          ? ''
-          : formatDuration(Math.max(1, now - first.since)),
-        notesOn(first),
-      ]),
-  ]);
 }

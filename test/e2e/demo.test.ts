@@ -69,6 +69,15 @@ test.concurrent('--json prints the decisions that the scenario of the same story
   expect(bySubject(jsonLines(demo.stdout))).toEqual(bySubject(expected));
 });
 
+test.concurrent('its dashboard is signed in, and an act there ends the story kindly', async (context) => {
+  const demo = startDemo(context.onTestFinished);
+  await demo.shows('explain thor-4');
+  const [, url, token] = /(http:\S+)#token=(\S+)/.exec(demo.stdout);
+  await fetch(`${url}v1/acts/pause`, { method: 'POST', headers: { authorization: `Bearer ${token}` } });
+  expect([await demo.exited, demo.stdout]).toEqual([0, expect.stringContaining('You have acted')]);
+  await demo.leavesNothing();
+});
+
 const ENDINGS = {
   SIGINT: [130, ({ child }) => child.kill('SIGINT')],
   SIGHUP: [129, ({ child }) => child.kill('SIGHUP')],

@@ -127,7 +127,7 @@ export async function startFleet(
 /** A concurrent test, which is given a `startFleet` that cleans up after it. */
 export const fleetTest = (name, body) =>
   test.concurrent(name, ({ onTestFinished: onFinished }) =>
-    body((config = {}, options = {}) => startFleet(config, { onFinished, ...options })),
+    body((config = {}, options = {}) => startFleet(config, { onFinished, ...options }), onFinished),
   );
 
 async function answerOf(response) {

@@ -9,7 +9,7 @@ import { poll } from './polling.js';
 const EVERY_MS = 1000;
 
 /** The fleet as it was last heard of. `machines` is a new array only when one of them has changed. */
-export type Live = Omit<OverviewView, 'whole' | 'cursor'>;
+export type Live = Omit<OverviewView, 'whole' | 'cursor' | 'gone'>;
 
 /** Follows the server. `lost` says why the last look failed, and `onRefused` is told when the token is no good. */
 export function useFollowing(onRefused: (refusal: Refusal) => void): { live?: Live; lost?: string } {
@@ -20,10 +20,17 @@ export function useFollowing(onRefused: (refusal: Refusal) => void): { live?: Li
     let after = '';
     return poll(EVERY_MS, async (stopped) => {
       try {
-        const { whole, cursor, machines: changed, ...rest } = await call<OverviewView>(`overview?after=${after}`);
+        const { whole, cursor, gone, machines: changed, ...rest } = await call<OverviewView>(`overview?after=${after}`);
         if (whole) known.clear();
+        // Maintenance ends by the clock, with no change on the server.
+        for (const machine of known.values()) {
+          if ((machine.maintenanceUntil ?? Infinity) <= rest.now) {
+            changed.unshift({ ...machine, maintenanceUntil: undefined });
+          }
+        }
         for (const machine of changed) known.set(machine.name, machine);
-        if (whole || changed.length > 0) machines = [...known.values()];
+        for (const name of gone) known.delete(name);
+        if (whole || changed.length + gone.length > 0) machines = [...known.values()];
         after = cursor;
         setState({ live: { ...rest, machines } });
       } catch (error) {

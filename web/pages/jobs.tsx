@@ -25,7 +25,7 @@ function JobPanel({ job: { job, state, reason, epoch, launchers, rounds } }: { j
     <>
       {isBlamed && <Badge tone="Silent">blamed</Badge>}
       {epoch !== undefined && <span class="dim">epoch {epoch}</span>}
-      <Badge tone={TONES[state] ?? 'Draining'}>{state}</Badge>
+      <Badge tone={TONES[state] ?? 'Remediating'}>{state}</Badge>
     </>
   );
   return (

@@ -95,9 +95,12 @@ function Past({ name }: { name: string }) {
 }
 
 export function MachinePage({ name }: { name: string }) {
-  const { blames } = useLive().status;
+  const { status, machines } = useLive();
   const { answer: machine, error } = usePolled<MachineDetail>(`machines/${encodeURIComponent(name)}`, 1000);
-  if (!machine) return <Pending error={error} />;
+  // The last answer is kept through an outage, but not for a machine that has left the fleet.
+  if (!machine || (error !== undefined && !machines.some((each) => each.name === name))) {
+    return <Pending error={error} />;
+  }
   const tone = toneOf(machine);
   return (
     <>
@@ -119,7 +122,7 @@ export function MachinePage({ name }: { name: string }) {
         <div class="stack">
           <Panel title="Why">
             <dl>
-              {accountOf(machine, blames, clockTime).map(([label, text], index) => (
+              {accountOf(machine, status.blames, clockTime).map(([label, text], index) => (
                 <div key={index}>
                   <dt>{label}</dt>
                   <dd>{text === machine.waiting?.command ? <code>{text}</code> : text}</dd>

@@ -20,7 +20,8 @@ function countsOf(machines: MachineView[]) {
     needy: count(needsPerson),
     rest: {
       'in service': count(({ state }) => takesWork(state)),
-      'on the way through repair': count(
+      'faulty, but in service': count(({ state, verdict }) => takesWork(state) && verdict !== undefined),
+      'in repair or waiting for it': count(
         (each) => !takesWork(each.state) && each.state !== 'Retired' && !needsPerson(each),
       ),
       silent: count(({ agent, state }) => agent === 'silent' && state !== 'Retired'),
@@ -29,18 +30,26 @@ function countsOf(machines: MachineView[]) {
   };
 }
 
+const capitalised = (words: string) => words.charAt(0).toUpperCase() + words.slice(1);
+
 function Headline() {
   const { machines, status, lost } = useLive();
   const { needy, rest } = useMemo(() => countsOf(machines), [machines]);
   const pages = status.pages.length;
   const calls = [
     ...(needy > 0 ? [`${many(needy, 'machine')} ${needy === 1 ? 'needs' : 'need'} you`] : []),
+    ...(status.paused ? ['repairs are paused'] : []),
     ...(pages > 0 ? [`${many(pages, 'page')} ${pages === 1 ? 'is' : 'are'} open`] : []),
   ];
   const parts = Object.entries(rest).flatMap(([what, count]) => (count > 0 ? `${figure(count)} ${what}` : []));
+  // Green would claim too much for machines that cannot be seen.
+  const calm = rest.silent + rest['with no agent running'] > 0 ? 'Held' : 'Healthy';
   return (
-    <div class={`headline ${lost ? 'Retired' : calls.length > 0 ? 'Quarantined' : 'Healthy'}`}>
-      <h1>{calls.join(', and ') || (lost ? 'Nothing needed you when last heard' : 'Nothing needs you')}</h1>
+    <div class={`headline ${lost ? 'Retired' : calls.length > 0 ? 'Quarantined' : calm}`}>
+      <h1>
+        {capitalised(new Intl.ListFormat('en').format(calls)) ||
+          (lost ? 'Nothing needed you when last heard' : 'Nothing needs you')}
+      </h1>
       <p class="dim">{[many(machines.length, 'machine'), ...parts].join(' · ')}</p>
     </div>
   );

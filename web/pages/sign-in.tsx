@@ -20,6 +20,7 @@ export function SignIn({ refusal, onToken }: { refusal: string | undefined; onTo
           Token
           <input
             type="password"
+            autocomplete="current-password"
             required
             pattern="\s*[!-~]+\s*"
             autofocus

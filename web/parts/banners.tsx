@@ -27,11 +27,13 @@ export function Banners() {
         </div>
       )}
       {mode === 'observe' && pools.every((pool) => pool.mode === 'observe') && (
-        <p class="banner Draining">The mode is observe: fleethealth logs what it would do, and changes nothing.</p>
+        <p class="banner Remediating">The mode is observe: fleethealth logs what it would do, and changes nothing.</p>
       )}
       {warnings.map((warning) => (
         <p key={warning} class="banner Held">
-          Config: {warning}
+          <span>
+            <strong>Warning:</strong> {warning}
+          </span>
         </p>
       ))}
     </>

@@ -16,19 +16,18 @@ function Card({ machine }: { machine: MachineView }) {
   const note = step ?? verdict?.reason ?? (tone === 'Silent' ? 'silent' : undefined);
   return (
     <a class={`card ${tone}`} href={machineLink(name)} title={`${name}: ${verdict?.reason ?? MEANINGS[tone]}`}>
-      <span class="name">{name}</span>
-      {note && (
-        <span class="note">
-          <Age since={machine.state === 'Healthy' ? verdict?.at : since} /> {note}
-        </span>
-      )}
+      <span class="line">
+        <span class="name">{name}</span>
+        {note && <Age since={machine.state === 'Healthy' ? verdict?.at : since} />}
+      </span>
+      {note && <span class="note">{note}</span>}
     </a>
   );
 }
 
 function Column({ state, machines }: { state: State; machines: MachineView[] }) {
   const isPlain = machines[0] && urgency(machines[0]) <= 0;
-  const shown = machines.slice(0, isPlain && machines.length <= PLAIN_CARDS ? PLAIN_CARDS : CARDS);
+  const shown = isPlain ? (machines.length <= PLAIN_CARDS ? machines : []) : machines.slice(0, CARDS);
   return (
     <section class={`column ${state} ${machines.length === 0 ? 'vacant' : ''}`} aria-label={state}>
       <a class="head" href={listLink({ state })} title={MEANINGS[state]}>
@@ -41,7 +40,7 @@ function Column({ state, machines }: { state: State; machines: MachineView[] }) 
       </div>
       {machines.length > shown.length && (
         <a class="more" href={listLink({ state })}>
-          {figure(machines.length - shown.length)} more
+          {shown.length === 0 ? 'List them' : `${figure(machines.length - shown.length)} more`}
         </a>
       )}
     </section>

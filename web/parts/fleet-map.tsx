@@ -115,11 +115,6 @@ export function FleetMap({ most = Infinity }: { most?: number }) {
     const tones = machines.map(toneOf);
     return (
       <>
-        <ul class={`map ${named ? 'named' : ''}`}>
-          {all.slice(0, most).map((group) => (
-            <Block key={group.name} group={group} kind={kind} named={named} />
-          ))}
-        </ul>
         {!named && (
           <p class="legend">
             {TONES.filter((tone) => tones.includes(tone)).map((tone) => (
@@ -129,6 +124,11 @@ export function FleetMap({ most = Infinity }: { most?: number }) {
             ))}
           </p>
         )}
+        <ul class={`map ${named ? 'named' : ''}`}>
+          {all.slice(0, most).map((group) => (
+            <Block key={group.name} group={group} kind={kind} named={named} />
+          ))}
+        </ul>
         {all.length > most && (
           <a class="more" href="#/fleet">
             These are the worst {most}. See all {figure(all.length)}

@@ -88,7 +88,7 @@ export function Needs() {
           <li key={name}>
             <Badge tone="Quarantined">Page</Badge>
             <p>
-              {machine ? <MachineName name={machine} /> : <strong>{name}</strong>} {reason}
+              {machine && <MachineName name={machine} />} {reason}
             </p>
             <Age since={at} />
           </li>

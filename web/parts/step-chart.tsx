@@ -40,6 +40,7 @@ function optionsOf({ labels, unit, colour }: Props, width: number): uPlot.Option
     height: HEIGHT,
     padding: [6, 24, 0, 0],
     cursor: { y: false, drag: { x: false }, points: { show: false } },
+    legend: { markers: { stroke: (_, series) => `var(${series === 1 ? colour : '--red'})` } },
     scales: { y: { range } },
     axes: [
       { ...axis, size: 24, space: 80, grid: { show: false }, values: ticks },

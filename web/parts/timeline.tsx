@@ -34,8 +34,8 @@ export function SignalLine({ signal }: { signal: AnySignal }) {
   ];
   return (
     <div>
-      {text && <pre class="log">{text}</pre>}
       <span class="dim">{about.filter(Boolean).join(' · ')}</span>
+      {text && <pre class="log">{text}</pre>}
     </div>
   );
 }
@@ -47,7 +47,9 @@ function DecisionLine({ decision, named }: { decision: AnyDecision; named: boole
     <>
       <Badge tone={state ?? TYPE_TONES[type] ?? 'Retired'}>{state ?? type}</Badge>
       <p>
-        {named && (machine ? <MachineName name={machine} /> : <strong>{textOf(name)}</strong>)} {reason}
+        {named &&
+          (machine ? <MachineName name={machine} /> : !type.startsWith('page') && <strong>{textOf(name)}</strong>)}{' '}
+        {reason}
       </p>
     </>
   );

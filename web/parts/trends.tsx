@@ -7,13 +7,16 @@ import { usePolled } from '../data/polling.js';
 import { Choice, figure, many, Panel } from './basics.js';
 import { StepChart } from './step-chart.js';
 
+const FETCH_EVERY: Seconds = 2;
 const RANGES = ['1h', '6h', '24h', '7d', '30d'] as const;
 
 export function Trends() {
   const { now, status, trendChangedAt } = useLive();
   const [range, setRange] = useState<(typeof RANGES)[number]>('6h');
   const [chosen, setChosen] = useState<string>();
-  const { answer } = usePolled<TrendView>(`trend?within=${range}`, 60_000, trendChangedAt);
+  // In a storm it changes all the time, and is fetched only now and then.
+  const version = Math.min(trendChangedAt, now - (now % FETCH_EVERY));
+  const { answer } = usePolled<TrendView>(`trend?within=${range}`, 60_000, Math.round(version * 1000));
   const items = answer?.items ?? [];
   // A young server has only minutes to show, which would be a sliver of the whole range.
   const start = Math.max(now - (parseDuration(range) ?? 0), Math.min(items[0]?.at ?? now, now - MINUTE));

@@ -12,6 +12,9 @@ import type { Screen } from './screen.js';
 import type { Stage } from './stage.js';
 import { StandIn } from './stand-ins.js';
 
+/** A person has acted on the demo's fleet, so the story no longer holds. */
+export class TakenOver extends Error {}
+
 /** A real server and its stand-in machines, whose decisions are held against the story. */
 export class FleetLab implements Lab {
   readonly #machines = new Map<string, StandIn>();
@@ -28,7 +31,9 @@ export class FleetLab implements Lab {
     );
 
     const server = { url: folder.read('url') ?? '', joinToken: folder.token('join-token') };
-    const lab = new FleetLab(stage, screen, new Client({ server: server.url }, folder.token('operator-token')));
+    const token = folder.token('operator-token');
+    const dashboard = `${server.url}/#token=${token}`;
+    const lab = new FleetLab(stage, screen, new Client({ server: server.url }, token), dashboard);
     for (const name of CONFIG.fleet.flatMap((entry) => expandNames(entry.name))) {
       lab.#machines.set(name, new StandIn(stage, name, server));
     }
@@ -43,6 +48,8 @@ export class FleetLab implements Lab {
     private readonly stage: Stage,
     private readonly screen: Screen,
     private readonly client: Client,
+    /** Its address, signed in. */
+    readonly dashboard: string,
   ) {}
 
   machine(name: string): StandIn {
@@ -77,6 +84,7 @@ export class FleetLab implements Lab {
         this.#cursor = page.cursor;
         for (const decision of page.items) {
           this.screen.decision(decision);
+          if (decision.type === 'act' && decision.by !== 'demo') throw new TakenOver();
           if (decision.type === 'act') continue;
           const [subject, what] = gist(decision);
           const wanted = due.get(subject)?.shift() ?? 'nothing';

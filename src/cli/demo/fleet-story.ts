@@ -86,10 +86,13 @@ export const CHAPTERS: Chapter[] = [
     async play(lab) {
       lab.machine('spark-2').hold();
       lab.log('spark-2', OFF_BUS);
-      await lab.expect({ 'spark-2': EVICTED });
-      lab.log('orin-nx-1', 'nvgpu: 17000000.gpu ga10b_ltc_intr:212 [ERR] uncorrected ecc error in the L2');
-      await lab.expect({ 'orin-nx-1': ['verdict', 'Cordoned', 'blocked'] });
-      lab.machine('spark-2').letGo();
+      try {
+        await lab.expect({ 'spark-2': EVICTED });
+        lab.log('orin-nx-1', 'nvgpu: 17000000.gpu ga10b_ltc_intr:212 [ERR] uncorrected ecc error in the L2');
+        await lab.expect({ 'orin-nx-1': ['verdict', 'Cordoned', 'blocked'] });
+      } finally {
+        lab.machine('spark-2').letGo();
+      }
       await lab.expect({ 'spark-2': RESET, 'orin-nx-1': ['Draining', ...RESET] });
     },
   },

@@ -1,7 +1,8 @@
 import { basename, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Seconds } from '../../core/model/time.js';
-import { FleetLab } from './fleet-lab.js';
+import { openInBrowser } from './browser.js';
+import { FleetLab, TakenOver } from './fleet-lab.js';
 import { CHAPTERS } from './fleet-story.js';
 import { Screen } from './screen.js';
 import { MAIN, Stage } from './stage.js';
@@ -9,7 +10,7 @@ import { MAIN, Stage } from './stage.js';
 const READING_TIME: Seconds = 1.2;
 const SCENARIO = fileURLToPath(new URL('../../../examples/scenarios/eight-machines.yaml', import.meta.url));
 
-export function play({ json = false }: { json?: boolean }): Promise<void> {
+export function play({ json = false, open = true }: { json?: boolean; open?: boolean }): Promise<void> {
   const screen = new Screen(json);
   return Stage.run(async (stage) => {
     screen.line('fleethealth demo: a bad day in a lab of eight GPU machines, in about 40 seconds', 'bold');
@@ -18,11 +19,26 @@ export function play({ json = false }: { json?: boolean }): Promise<void> {
         'its kernel log and repair commands that only wait. Ctrl-C stops it all.',
     );
     const lab = await FleetLab.open(stage, screen);
-    screen.heading('While it runs, look in from another terminal');
-    for (const command of ['status', 'explain thor-4']) {
-      screen.line(`  ${withoutOwnServer()}${program()} ${command} --data-dir ${quoted(stage.folder)}`);
+    const isOpen = open && !json && (await openInBrowser(lab.dashboard));
+    screen.heading('While it runs, watch the dashboard, or look in from another terminal');
+    for (const line of [lab.dashboard, ...['status', 'explain thor-4'].map((command) => commandLine(command, stage))]) {
+      screen.line(`  ${line}`);
     }
 
+    const isTold = await tellStory(stage, screen, lab);
+    const status = await stage.output(['status', '--data-dir', stage.folder]);
+    screen.heading(`${isTold ? 'The end' : 'You have acted, so the story stops here'}: "fleethealth status"`);
+    screen.table(status);
+    showNextSteps(screen);
+    if (!isOpen) return;
+    screen.heading('The fleet stays up for the dashboard. Press Enter to end it.');
+    await stage.untilEnter();
+  });
+}
+
+/** Says whether it was told to its end. */
+async function tellStory(stage: Stage, screen: Screen, lab: FleetLab): Promise<boolean> {
+  try {
     for (const [index, chapter] of CHAPTERS.entries()) {
       await stage.pause(READING_TIME);
       screen.heading(`${index + 1}/${CHAPTERS.length}  ${chapter.title}`);
@@ -30,13 +46,18 @@ export function play({ json = false }: { json?: boolean }): Promise<void> {
       await stage.pause(READING_TIME);
       await chapter.play(lab);
     }
-
-    const status = await stage.output(['status', '--data-dir', stage.folder]);
+    // A decision that the story lacks may come a moment after its last.
+    await lab.beat();
     await lab.expect({});
-    screen.heading('The end: "fleethealth status"');
-    screen.table(status);
-    showNextSteps(screen);
-  });
+    return true;
+  } catch (error) {
+    if (!(error instanceof TakenOver)) throw error;
+    return false;
+  }
+}
+
+function commandLine(command: string, stage: Stage): string {
+  return `${withoutOwnServer()}${program()} ${command} --data-dir ${quoted(stage.folder)}`;
 }
 
 function showNextSteps(screen: Screen): void {

@@ -1,4 +1,5 @@
 import { spawn, type ChildProcessWithoutNullStreams as Child } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { constants, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -85,6 +86,14 @@ export class Stage {
 
   pause(length: Seconds): Promise<void> {
     return sleep(length * 1000, undefined, { signal: this.#end.signal });
+  }
+
+  async untilEnter(): Promise<void> {
+    try {
+      await once(process.stdin.resume(), 'data', { signal: this.#end.signal });
+    } finally {
+      process.stdin.pause();
+    }
   }
 
   /** Looks are counted, not seconds, so that neither a slow machine nor a Ctrl-Z uses up the patience. */

@@ -15,8 +15,9 @@ function adviceOn({ name, waiting, state }: MachineDetail): string | undefined {
     'other-cordon': 'ask whoever cordoned it to lift that cordon',
     'cordon-state': 'mend whatever should tell who has cordoned it',
   };
-  if (state === 'Quarantined')
+  if (state === 'Quarantined') {
     return `mend it and clear it, which runs a burn-in; "fleethealth retire ${name}" frees its slot`;
+  }
   return waiting && advice[waiting.for];
 }
 
@@ -43,11 +44,12 @@ export function accountOf(
 ): [label: string, text: string][] {
   const { verdict, waiting, problem, maintenanceUntil, trips, grounds } = machine;
   const places = (['pool', ...DOMAIN_KINDS] as const).flatMap((key) => (machine[key] ? `${key} ${machine[key]}` : []));
+  const excuses = excusesOf(machine, blames).join(', ');
   const rows: [string, string | undefined | false][] = [
     ['Verdict', verdict ? `${verdict.response}: ${verdict.reason}` : 'none'],
     ['Meaning', meaningOf(machine)],
     ...(grounds?.rules ?? []).map((rule): [string, string] => ['Rule', rule]),
-    ['Blamed', excusesOf(machine, blames).join(', ')],
+    ['Blamed', excuses && `${excuses}: what that causes does not count against this machine`],
     ['Governor', grounds?.governor],
     ['Budget', grounds?.budget],
     [waiting?.for === 'task' ? 'Now' : 'Waits', waiting && `${waiting.reason} (since ${formatTime(waiting.since)})`],

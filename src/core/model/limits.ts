@@ -69,6 +69,7 @@ export const LIMITS = {
   faultsPerJob: 64,
   spansKept: 16,
   trendBuckets: 720,
+  goneMachinesKept: 10_000,
   findingsPerVerdict: 32,
   evidencePerFinding: 8,
   attemptsKept: 32,

@@ -11,6 +11,7 @@ export const overviewView = z.object({
   cursor: z.string().describe('Pass it as ?after= to get only the machines that have changed since'),
   whole: z.boolean().describe('These are all of the machines, in fleet order: forget any others'),
   machines: z.array(machineView),
+  gone: z.array(z.string()).describe('The machines that have left the fleet since'),
 });
 export type OverviewView = z.output<typeof overviewView>;
 

@@ -42,7 +42,12 @@ export function validating(repair: Repair, attempt: Attempt, situation: Accused)
   if (outcome.status === 'succeeded') {
     const unrepaired = !repair.recheck && stepsRun(repair).length === 0 && demandsRepair(situation);
     if (unrepaired) return then(ended, { do: 'repair', because: 'a stronger verdict came' });
-    return close(ended, 'passed', 'the burn-in passed', situation);
+    return close(
+      ended,
+      'passed',
+      `the burn-in passed${outcome.detail ? `, but notes: ${outcome.detail}` : ''}`,
+      situation,
+    );
   }
   if (outcome.status === 'failed') {
     return repair.recheck ? quarantine(ended, because, situation) : then(ended, { do: 'step', because });

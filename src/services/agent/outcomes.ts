@@ -21,6 +21,11 @@ export function describeOutcome(subject: string, outcome: Outcome): string {
   return withOutput(`${subject} ${ending}`, outcome.output);
 }
 
+/** What a command that succeeded wants a person to know: its lines that begin with `note: `. */
+export function notesIn({ output }: Outcome): string | undefined {
+  return output.match(/(?<=^note: ).+/gm)?.join('; ');
+}
+
 export function withOutput(words: string, output: string): string {
   return output.trim() === '' ? words : `${words}: ${output.trim()}`;
 }

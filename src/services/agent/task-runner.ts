@@ -10,7 +10,7 @@ import type { AgentState } from './agent-state.js';
 import type { CordonKeeper } from './cordon-keeper.js';
 import type { GpuUsers } from './gpu-users.js';
 import type { Intake } from './intake.js';
-import { describeOutcome, statusOf, withOutput } from './outcomes.js';
+import { describeOutcome, notesIn, statusOf, withOutput } from './outcomes.js';
 
 const DRAIN_LOOK_EVERY: Seconds = 1;
 
@@ -148,7 +148,7 @@ export class TaskRunner {
       return undefined;
     }
     if (outcome.how === 'missing') return { status, detail: outcome.output };
-    return { status, detail: status === 'succeeded' ? undefined : describeOutcome('it', outcome) };
+    return { status, detail: status === 'succeeded' ? notesIn(outcome) : describeOutcome('it', outcome) };
   }
 
   async #end({ id, kind }: Task, { status, detail }: Ending): Promise<void> {

@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { Fleet } from '../../core/model/fleet.js';
 import type { Ledger } from '../../core/model/ledger.js';
+import { LIMITS } from '../../core/model/limits.js';
 
 /** Tells any number of readers which machines have changed since they last asked, and keeps nothing for a reader. */
 export class ChangedMachines {
-  readonly #id = randomUUID();
+  #id = randomUUID();
   readonly #changedIn = new Map<string, number>();
   #revision = 0;
 
@@ -22,12 +23,18 @@ export class ChangedMachines {
     const next = this.#revision + 1;
     for (const table of Object.values(this.ledger.facts)) {
       for (const key of table.changed('overview')) {
-        if (this.fleet.machines.has(key)) this.#changedIn.set(key, (this.#revision = next));
+        if (this.fleet.machines.has(key) || this.#changedIn.has(key)) this.#changedIn.set(key, (this.#revision = next));
       }
     }
+    if (this.#changedIn.size <= this.fleet.machines.size + LIMITS.goneMachinesKept) return;
+    for (const name of this.#changedIn.keys()) if (!this.fleet.machines.has(name)) this.#changedIn.delete(name);
+    this.#id = randomUUID();
   }
 
-  /** Nothing where the cursor is from before a restart or a reload, after which the reader needs the whole fleet. */
+  /**
+   * Those that have left the fleet are among them. Nothing where the cursor is from before a restart, a reload or too
+   * many departures: then the reader needs the whole fleet.
+   */
   after(cursor: string | undefined): string[] | undefined {
     const [id, seen] = cursor?.split('.') ?? [];
     const revision = Number(seen);

@@ -1,6 +1,6 @@
+import type { OverviewView } from '../../core/model/overview-views.js';
 import { poolPolicy } from '../../core/model/policy.js';
 import type { Seconds } from '../../core/model/time.js';
-import type { MachineView } from '../../core/model/views.js';
 import { repairOf } from '../controller/context.js';
 import type { ControlPlane } from '../server/control-plane.js';
 import { viewMachine } from '../server/views.js';
@@ -39,15 +39,18 @@ export class Overview {
     this.trend.record({ ...controller.budget.fleet(), pools }, now);
   }
 
-  machines(after: string | undefined, now: Seconds): { cursor: string; whole: boolean; machines: MachineView[] } {
+  machines(after: string | undefined, now: Seconds): Pick<OverviewView, 'cursor' | 'whole' | 'machines' | 'gone'> {
+    const fleet = this.plane.context.fleet.machines;
     const changed = this.#changed.after(after);
-    const machines = (changed ?? [...this.plane.context.fleet.machines.keys()]).map((name) => {
+    const gone = changed?.filter((name) => !fleet.has(name)) ?? [];
+    const machines = (changed?.filter((name) => fleet.has(name)) ?? [...fleet.keys()]).map((name) => {
       const view = viewMachine(this.plane, name, now);
       // The governor's sums move with every other machine, so here they would be out of date.
-      if (view.waiting?.for === 'governor')
+      if (view.waiting?.for === 'governor') {
         view.waiting.reason = repairOf(this.plane.context, name).waiting?.reason ?? '';
+      }
       return view;
     });
-    return { cursor: this.#changed.cursor, whole: changed === undefined, machines };
+    return { cursor: this.#changed.cursor, whole: changed === undefined, machines, gone };
   }
 }

@@ -1,0 +1,46 @@
+import { expect, test } from 'vitest';
+import { statusScreen } from './status-screen.js';
+
+const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+const calm = { mode: 'act', states: {}, budget: { used: 0, limit: 2 }, pools: [], blames: [], pages: [], warnings: [] };
+const stormy = {
+  ...calm,
+  pools: times(50, (index) => ({ name: `p${index}`, mode: 'act', gpus: 100, serving: index === 40 ? 1 : 99 })),
+  blames: times(300, (index) => ({ kind: 'link', name: `leaf-${index}`, at: 0 })),
+  pages: times(300, (index) => ({ name: `${index}`, at: 0, reason: `\x1b[2J${'long '.repeat(50)}` })),
+};
+const well = (index) => ({ name: `gpu-${index}`, state: 'Healthy', agent: 'up' });
+const faulty = (index, wait = 'budget') => ({
+  ...well(index),
+  state: wait === 'task' ? 'Validating' : 'Cordoned',
+  verdict: { reason: `fault ${index}` },
+  waiting: { for: wait, reason: `waits for ${wait}` },
+});
+const machines = times(10_000, (index) => (index % 3 ? well(index) : faulty(index, index % 2 ? 'task' : 'budget')));
+machines.push(faulty(10_000, 'approval'));
+
+test.each([
+  [22, 80],
+  [40, Infinity],
+  [60, 200],
+])('a storm on 10,000 machines fits %d lines of %d, with the worst in view', (lines, columns) => {
+  const screen = statusScreen(stormy, machines, { lines, columns }, 0);
+  expect(screen.length).toBeLessThanOrEqual(lines);
+  expect(screen.filter((line) => line.length > columns || line.includes('\x1b'))).toEqual([]);
+  expect(screen.join('\n')).toMatch(
+    /Pool p40[^]*PAGE +\(and 29\d more\)[^]*WHY\ngpu-10000 [^]*Healthy[^]*status --all/,
+  );
+});
+
+test('a tiny screen says how much it lacks', () => {
+  const screen = statusScreen(stormy, machines, { lines: 10, columns: 80 }, 0);
+  expect([screen.length, screen.at(-1)]).toEqual([10, expect.stringMatching(/^3 more rows/)]);
+});
+
+test('with room, nothing is left out, and a small fleet has a row for each machine', () => {
+  const all = statusScreen(stormy, machines, { lines: Infinity, columns: Infinity }, 0).join('\n');
+  expect([all.match(/fault \d+/g).length, all.match(/^PAGE/gm).length]).toEqual([3335, 300]);
+  expect(statusScreen(calm, times(8, well), { lines: 22, columns: 80 }, 0).slice(-8)).toEqual(
+    times(8, (index) => `gpu-${index}    Healthy`),
+  );
+});

@@ -1,0 +1,102 @@
+import { needsPerson, urgency } from '../core/explain/attention.js';
+import { notesOn } from '../core/explain/notes.js';
+import { foldNames } from '../core/model/names.js';
+import { STATES } from '../core/model/states.js';
+import { formatDuration, type Seconds } from '../core/model/time.js';
+import type { MachineView, StatusView } from '../core/model/views.js';
+import { counted, percent } from '../core/model/words.js';
+import { localTime } from './decision-lines.js';
+import { tableLines } from './output.js';
+
+/** Either may be Infinity. */
+export interface Room {
+  lines: number;
+  columns: number;
+}
+
+/** Up to this many machines get a row each, which reads better and can be searched by name. */
+const SMALL_FLEET = 24;
+const NAMES_WIDTH = 28;
+const MORE = '"status --all" shows everything, and "explain MACHINE" says why';
+
+function describePool({ gpus, serving, floor, budget, mode }: StatusView['pools'][number], fleetMode: string): string {
+  return [
+    gpus > 0 ? `${serving} of ${counted(gpus, 'GPU')} serving (${percent(serving / gpus)})` : 'no fixed GPUs',
+    ...(floor === undefined ? [] : [`floor ${percent(floor)}`]),
+    ...(budget ? [`${budget.used} of ${counted(budget.limit, 'slot')} in use`] : []),
+    ...(mode === fleetMode ? [] : [`mode ${mode}`]),
+  ].join(', ');
+}
+
+/** Each list gets at most `most` lines. */
+function summaryLines(status: StatusView, most: number): string[] {
+  const { mode, paused, states, budget, pools, blames, pages, warnings } = status;
+  const counts = STATES.flatMap((state) => (states[state] ? `${states[state]} ${state}` : []));
+  const why = paused?.reason ? `: ${paused.reason}` : '';
+  const few = (rows: string[][]) =>
+    rows.slice(0, most).map(([label = '', text = ''], index) => {
+      return [label, index === most - 1 && rows.length > most ? `(and ${rows.length - most} more) ${text}` : text];
+    });
+  const margin = ({ gpus, serving, floor = 0 }: StatusView['pools'][number]) => (gpus ? serving / gpus - floor : 1);
+  const tightestFirst = pools.length > most ? pools.toSorted((a, b) => margin(a) - margin(b)) : pools;
+  return tableLines([
+    ['Mode', mode === 'observe' ? 'observe: it logs what it would do, and changes nothing' : mode],
+    ...(paused
+      ? [[paused.released ? 'Released' : 'Paused', `since ${localTime(paused.at)}, by ${paused.by}${why}`]]
+      : []),
+    ['Machines', counts.join(', ') || 'none yet: start "fleethealth agent" on one'],
+    ['Budget', `${budget.used} of ${counted(budget.limit, 'slot')} in use`],
+    ...few(
+      tightestFirst.map((pool) => [pools.length > 1 ? `Pool ${pool.name}` : 'Capacity', describePool(pool, mode)]),
+    ),
+    ...few(blames.map(({ kind, name, at }) => ['Blamed', `${kind} ${name}, since ${localTime(at)}`])),
+    ...few(pages.map(({ machine, reason }) => ['PAGE', machine ? `${machine}: ${reason}` : reason])),
+    ...few(warnings.map((warning) => ['Warning', warning])),
+  ]);
+}
+
+const byName = ({ name }: MachineView) => name;
+const byWords = (machine: MachineView) => `${machine.state} ${notesOn(machine, localTime)}`;
+const byWait = (machine: MachineView) =>
+  [machine.state, machine.waiting?.for, needsPerson(machine), machine.verdict ? '' : machine.agent].join();
+
+/** Machines with the same key share a row, and those that need a person come first. */
+function machineLines(machines: MachineView[], keyOf: typeof byName, width: number, now: Seconds): string[] {
+  const groups = new Map<string, [MachineView, ...MachineView[]]>();
+  for (const machine of machines.toSorted((a, b) => urgency(b) - urgency(a))) {
+    if (!groups.get(keyOf(machine))?.push(machine)) groups.set(keyOf(machine), [machine]);
+  }
+  const rows = [...groups.values()].map((group) => {
+    const [first] = group;
+    const folded = foldNames(group.map(byName));
+    const since = group.reduce((oldest, machine) => Math.min(oldest, machine.since ?? Infinity), Infinity);
+    const isTimeless = since === Infinity || (first.state === 'Healthy' && group.length > 1);
+    const isAlike = group.every((machine) => byWords(machine) === byWords(first));
+    return [
+      folded.length <= width || group.length === 1 ? folded : `${first.name} and ${group.length - 1} more`,
+      first.state,
+      isTimeless ? '' : formatDuration(Math.max(1, now - since)),
+      `${isAlike ? '' : 'such as '}${notesOn(first, localTime)}`,
+    ];
+  });
+  return rows.length === 0 ? [] : ['', ...tableLines([['MACHINE', 'STATE', 'FOR', 'WHY'], ...rows])];
+}
+
+/** The fullest account that fits. It folds machines, then cuts long lines, then leaves out the least urgent. */
+export function statusScreen(status: StatusView, machines: MachineView[], room: Room, now: Seconds): string[] {
+  const height = (lines: string[]) =>
+    lines.reduce((sum, { length }) => sum + Math.max(1, Math.ceil(length / room.columns)), 0);
+  const table = (keyOf: typeof byName) =>
+    machineLines(machines, keyOf, room.lines === Infinity ? Infinity : NAMES_WIDTH, now);
+  for (const keyOf of machines.length <= SMALL_FLEET ? [byName, byWords] : [byWords]) {
+    const lines = [...summaryLines(status, Infinity), ...table(keyOf)];
+    if (height(lines) <= room.lines) return lines;
+  }
+
+  const cut = (line: string) => (line.length > room.columns ? `${line.slice(0, room.columns - 1)}…` : line);
+  const summary = summaryLines(status, Math.max(1, Math.floor(room.lines / (machines.length > 0 ? 10 : 5))));
+  const exact = [...summary, ...table(byWords)];
+  const lines = exact.length < room.lines ? exact : [...summary, ...table(byWait)];
+  const hidden = lines.splice(room.lines - 1).length;
+  return [...lines, hidden > 0 ? `${counted(hidden, 'more row')}: ${MORE}` : MORE].map(cut);
+}

@@ -1,0 +1,76 @@
+import { expect } from 'vitest';
+import { fleetTest, xidLine } from '../support/fleet.js';
+import { eventually, jsonLines, start } from '../support/processes.js';
+
+const offBus = (...machines) => machines.map((machine) => ({ machine, class: 'off-bus' }));
+
+fleetTest('explain gives the rule, the sums, the wait and its cure', async (startFleet) => {
+  const fleet = await startFleet({ fleet: [{ name: 'a[1-4]' }], budget: 1, governor: { floor: '50%' } });
+  await fleet.post('/v1/signals', offBus('a1', 'a2'));
+  await fleet.post('/v1/signals', [{ ...offBus('a3')[0], text: 'red \x1b[31m \u009b2J \u202eline' }]);
+  const explain = async (...args) => (await fleet.cli('explain', ...args)).stdout;
+
+  expect(await explain('a2')).toMatch(
+    /Rule +responses.off-bus: hard-evict[^]*Governor +without it 2 of 4 GPUs \(50%\) serve.*floor is 50%[^]*Budget +1 of 1 slot in use; a1 Draining[^]*raise "budget"/,
+  );
+  const held = await explain('a3');
+  expect(held).toMatch(
+    /Waits .*without it 1 of 4 GPUs \(25%\)[^]*To go on +fleethealth repair --force a3[^]*red +\[31m/,
+  );
+  const json = await explain('a3', '--json');
+  expect(jsonLines(json)[0].findings[0].evidence[0].text).toContain('\u009b2J');
+  expect(held + json).not.toMatch(/[^\n -~]/);
+});
+
+fleetTest('the overview sends what changed, and it and the trend outlive a restart', async (startFleet) => {
+  const fleet = await startFleet({ fleet: [{ name: 'a[1-4]' }], governor: { floor: '50%' } });
+  const after = async ({ cursor }) => fleet.get(`/v1/overview?after=${cursor}`);
+  const first = await fleet.get('/v1/overview');
+  expect(first).toMatchObject({ whole: true, machines: { length: 4 }, you: { mayAct: true } });
+  await fleet.post('/v1/signals', offBus('a2'));
+  const second = await after(first);
+  expect(second).toMatchObject({ whole: false, machines: [{ name: 'a2', state: 'Draining' }] });
+  expect((await after(second)).machines).toEqual([]);
+
+  await fleet.post('/v1/acts/pause');
+  const { items } = await fleet.get('/v1/trend');
+  expect(items.at(-1)).toMatchObject({ used: 1, limit: 2, pools: [{ gpus: 4, serving: 3, floor: 0.5 }] });
+  await fleet.restartServer();
+  expect(await fleet.get('/v1/trend')).toEqual({ items });
+  expect(await after(second)).toMatchObject({ whole: true, machines: { length: 4 } });
+
+  const page = await fetch(fleet.url);
+  expect(page.headers.get('content-security-policy')).toMatch(/^default-src 'none'; script-src 'self';/);
+  expect(await page.text()).toContain('src="./dashboard.js"');
+});
+
+fleetTest('status --watch follows changes, and outlasts the server', async (startFleet, onFinished) => {
+  const fleet = await startFleet({ fleet: [{ name: 'a[1-2]' }] });
+  const [text, json] = [[], ['--json']].map((flags) =>
+    start(['status', '--watch', ...flags], { env: fleet.clientEnv(), onFinished }),
+  );
+  await eventually(() =>
+    expect([text.stdout, json.stdout]).toEqual([expect.stringContaining('a2'), expect.stringContaining('a2')]),
+  );
+  await fleet.killServer();
+  await eventually(() => expect(text.stderr).toContain('No contact'));
+  await fleet.startServer();
+  await fleet.post('/v1/signals', offBus('a2'));
+  await eventually(() => expect(text.stdout).toMatch(/^a2 +Draining/m));
+  await eventually(() =>
+    expect(jsonLines(json.stdout).map(({ name, state }) => `${name} ${state}`)).toEqual([
+      'a1 Healthy',
+      'a2 Healthy',
+      'a2 Draining',
+    ]),
+  );
+});
+
+fleetTest('the notes of a burn-in that passes are in the history', async (startFleet) => {
+  const fleet = await startFleet();
+  const machine = await fleet.join('gpu-1', {
+    actions: { 'burn-in': ['printf', 'chatter\\nnote: GPU 3 is slow\\npassed\\n'] },
+  });
+  machine.log(xidLine(48));
+  await fleet.decides({ to: 'Healthy', reason: 'the burn-in passed, but notes: GPU 3 is slow' });
+});

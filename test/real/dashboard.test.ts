@@ -1,0 +1,200 @@
+import { parse } from 'csv-parse/sync';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { launchChromium } from '../support/browser.js';
+import { startFleet, xidLine } from '../support/fleet.js';
+import { eventually, start } from '../support/processes.js';
+
+const WORKER = fileURLToPath(new URL('../support/toy-worker.js', import.meta.url));
+
+let browser;
+beforeAll(async () => void (browser = await launchChromium()));
+afterAll(() => browser.close());
+
+/** The test fails if the page throws, breaks its security policy, or asks another host for anything. */
+async function open(fleet, { token = fleet.token, ...options } = {}) {
+  const context = await browser.newContext(options);
+  const page = await context.newPage();
+  const faults = [];
+  page.setDefaultTimeout(60_000);
+  page.on('pageerror', (error) => faults.push(error.message));
+  page.on('console', (message) => /^Failed to load|^\[DOM\]/.test(message.text()) || faults.push(message.text()));
+  page.on('request', (request) => request.url().startsWith(fleet.url) || faults.push(request.url()));
+  onTestFinished(async () => {
+    await context.close();
+    expect(faults).toEqual([]);
+  });
+  await page.goto(`${fleet.url}/${token ? `#token=${token}` : ''}`);
+  const region = (name) => page.getByRole('region', { name, exact: true });
+  const button = (name) => page.getByRole('button', { name, exact: true }).first();
+  return {
+    page,
+    region,
+    button,
+    shows: (name, text) => region(name).getByText(text).first().waitFor(),
+    async act(label, reason) {
+      await button(label).press('Enter');
+      await page.getByLabel('Your name').fill('ana');
+      await page.getByLabel('Why, for the history').fill(reason);
+      await page.keyboard.press('Enter');
+      await page.getByRole('dialog').waitFor({ state: 'detached' });
+    },
+    async exported() {
+      const [download] = await Promise.all([page.waitForEvent('download'), button('Export CSV').click()]);
+      return parse(readFileSync(await download.path()), { bom: true, columns: true });
+    },
+  };
+}
+
+test('a fault is followed live from approval to quarantine and back, by keyboard, with who and why', async () => {
+  const fleet = await startFleet({ mode: 'approve', ladder: ['reset-gpu'] }, { agents: ['gpu-1'] });
+  const machine = fleet.machines['gpu-1'];
+  const { page, shows, act } = await open(fleet);
+  await page.getByText('Nothing needs you').waitFor();
+  expect(page.url()).not.toContain(fleet.token);
+
+  machine.fail('burn-in');
+  machine.log(xidLine(48));
+  await shows('Cordoned', 'gpu-1');
+  await shows('Needs you', 'its drain needs a person');
+  await eventually(async () => expect(await page.title()).toBe('(1) fleethealth'));
+  await act('Approve', 'the job has saved');
+  await shows('Quarantined', 'gpu-1');
+  await fleet.decides({ act: 'approve', machine: 'gpu-1', reason: 'approve by ana: the job has saved' });
+
+  await page.keyboard.press('/');
+  await page.keyboard.type('gpu-1\n');
+  await shows('Evidence', 'NVRM: Xid (PCI:0000:3b:00): 48');
+  await shows('Why', 'fleethealth clear gpu-1');
+  await shows('Tried', 'reset-gpu');
+  machine.mend('burn-in');
+  await act('Clear', 'a new GPU');
+  await shows('Timeline', 'the burn-in passed');
+  await shows('Timeline', 'NVRM: Xid (PCI:0000:3b:00): 48');
+
+  await page.keyboard.press('1');
+  await act('Pause', 'a firmware rollout');
+  await page.getByText('Repairs are paused').waitFor();
+  expect((await fleet.status()).paused).toMatchObject({ by: 'ana', reason: 'a firmware rollout' });
+  await act('Resume', 'done');
+  await page.getByText('Nothing needs you').waitFor();
+});
+
+test('a viewer signs in, cannot act, is told of a lost server, and is signed out when revoked', async () => {
+  const fleet = await startFleet({ mode: 'approve', fleet: [{ name: 'a[1-3]' }] });
+  const { id, token } = await fleet.post('/v1/tokens', { role: 'viewer', owner: 'wall' });
+  const { page, shows, button } = await open(fleet, { token: '', colorScheme: 'dark' });
+  const signIn = (secret) =>
+    page
+      .getByLabel('Token')
+      .fill(secret)
+      .then(() => page.keyboard.press('Enter'));
+  await signIn('wrong');
+  await page.getByText('does not know that token').waitFor();
+  await signIn(token);
+  await fleet.post('/v1/signals', [{ machine: 'a1', class: 'off-bus' }]);
+  await shows('Needs you', 'a1');
+  await page.getByText('Read-only').waitFor();
+  expect(await page.getByRole('button', { name: /Approve|Clear|Pause/ }).count()).toBe(0);
+
+  const background = () => page.evaluate('getComputedStyle(document.body).backgroundColor');
+  expect(await background()).toBe('rgb(13, 17, 23)');
+  await button('Theme: auto').click();
+  await page.reload();
+  await shows('Needs you', 'a1');
+  expect(await background()).toBe('rgb(244, 245, 247)');
+
+  await fleet.killServer();
+  await page.getByRole('alert').getByText('No contact with the server').waitFor();
+  fleet.configure({ mode: 'approve', fleet: [{ name: 'a[1-2]' }] });
+  await fleet.startServer();
+  await page.getByText(/^2 machines/).waitFor();
+  expect(await page.getByRole('alert').count()).toBe(0);
+
+  await fleet.post(`/v1/tokens/${id}/revoke`);
+  await button('Sign in').waitFor();
+});
+
+test('text from logs and people stays text, in the page and in the CSV', async () => {
+  const markup = '<img src=x onerror="document.title=1"><b>bold</b>';
+  const fleet = await startFleet({ fleet: [{ name: 'a[1-3]', model: '=1+1', link: markup }] });
+  await fleet.post('/v1/signals', [
+    { machine: 'a1', class: 'off-bus', text: `${markup}\u202etxt` },
+    ...['a1', 'a2', 'a3'].map((machine) => ({ machine, class: 'application-fault', job: '@job' })),
+    ...['a1', 'a2', 'a3'].map((machine) => ({ machine, class: 'link-flap' })),
+  ]);
+  await fleet.post('/v1/acts/pause', { by: '+me', reason: 'a "quote",\nand a line' });
+  const { page, shows, exported } = await open(fleet);
+  await shows('Blamed instead of machines', '@job');
+  await shows('Fleet by link', markup);
+  await page.goto(`${fleet.url}/#/machines/a1`);
+  await shows('Evidence', `${markup} txt`);
+  expect(await page.locator('main img').count()).toBe(0);
+
+  await page.keyboard.press('3');
+  await shows('3 machines', 'a3');
+  expect(await exported()).toMatchObject(['a1', 'a2', 'a3'].map((name) => ({ name, model: "'=1+1", link: markup })));
+  await page.keyboard.press('5');
+  await shows('Decisions', '@job');
+  const rows = await exported();
+  expect(rows).toContainEqual(expect.objectContaining({ type: 'blame', name: "'@job" }));
+  expect(rows.at(-1)).toMatchObject({ by: "'+me", reason: 'pause by +me: a "quote", and a line' });
+});
+
+test('10,000 machines: changes alone travel, a square leads to its machine, and a phone shows it all', async () => {
+  const racks = Array.from({ length: 250 }, (_, rack) => ({ name: `r${rack}-[1-40]`, rack: `r${rack}` }));
+  const fleet = await startFleet({ mode: 'approve', fleet: racks });
+  const { page, shows, region, act } = await open(fleet);
+  await shows('Healthy', '10,000');
+
+  const sizes = [];
+  page.on('response', (answer) => answer.url().includes('overview') && sizes.push(+answer.headers()['content-length']));
+  const faulty = Array.from({ length: 12 }, (_, index) => `r200-${index + 1}`);
+  await fleet.post(
+    '/v1/signals',
+    faulty.map((machine) => ({ machine, class: 'off-bus' })),
+  );
+  await shows('Needs you', '12 machines');
+  await act('Approve all 12', 'the rack is known to be bad');
+  expect((await fleet.decisions()).filter(({ act }) => act === 'approve').map(({ machine }) => machine)).toEqual(
+    faulty,
+  );
+  expect(sizes.length).toBeGreaterThan(0);
+  expect(Math.max(...sizes)).toBeLessThan(20_000);
+
+  await region('Fleet by rack')
+    .locator('svg')
+    .first()
+    .click({ position: { x: 24, y: 4 } });
+  await page.getByRole('heading', { name: 'r200-3', exact: true }).waitFor();
+
+  await page.setViewportSize({ width: 360, height: 700 });
+  for (const [key, name] of Object.entries({ 1: 'Board', 2: 'Fleet by rack', 3: '10,000 machines', 5: 'Decisions' })) {
+    await page.keyboard.press(key);
+    await shows(name, 'r200');
+    expect(await page.evaluate('document.documentElement.scrollWidth'), name).toBe(360);
+  }
+  await page.keyboard.press('3');
+  await page.getByLabel('Filter').pressSequentially('r200 off-bus');
+  await region('12 machines').waitFor();
+});
+
+test("a job's rounds and epochs are shown as it grows", async () => {
+  const fleet = await startFleet();
+  const { page, region, shows } = await open(fleet);
+  await page.getByText('No machines yet').waitFor();
+  await page.keyboard.press('4');
+  const flags = '--job toy --nnodes 1:2 --rdzv-conf last_call_timeout=1 --no-python'.split(' ');
+  const launch = (machine) =>
+    start(['run', '--machine', machine, ...flags, process.execPath, WORKER, fleet.folder], { env: fleet.clientEnv() });
+  writeFileSync(join(fleet.folder, 'commit'), '');
+  launch('m1');
+  await shows('toy', 'running');
+  launch('m2');
+  await shows('toy', 'm[1-2]');
+  const [{ rounds }] = (await fleet.get('/v1/jobs')).items;
+  const column = (index) => region('toy').locator(`td:nth-child(${index})`).allTextContents();
+  expect([await column(1), await column(2)]).toEqual([['2', '1'], rounds.map(({ epoch }) => `${epoch}`).reverse()]);
+});
