@@ -17,8 +17,9 @@ export class LiveReceivers implements Receivers {
 
   async check(receiver: Receiver): Promise<Undelivered | undefined> {
     if (receiver.type !== 'command') return credentialsOf(receiver).then(() => undefined, undelivered);
-    const failure = whyNotRunnable(receiver.command[0] ?? '');
-    return failure === undefined ? undefined : { failure };
+    // A whole command line that was written as one item may hold a secret.
+    if (whyNotRunnable(receiver.command[0] ?? '') === undefined) return undefined;
+    return { failure: 'the first item of its command is no executable program' };
   }
 
   async send(receiver: Receiver, body: unknown, stop: AbortSignal): Promise<Undelivered | undefined> {

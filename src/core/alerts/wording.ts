@@ -1,7 +1,8 @@
 import type { Incident, Ticket } from '../model/incident.js';
 import type { Seconds } from '../model/time.js';
 
-export const isoTime = (at: Seconds) => new Date(at * 1000).toISOString();
+/** An agent may claim any age for a signal, and a date that cannot be written would throw. */
+export const isoTime = (at: Seconds) => new Date(Math.max(0, at) * 1000).toISOString();
 
 /** One line, with no character that could steer a terminal or turn the text round. */
 const plain = (text: string) => text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029]+/gu, ' ');

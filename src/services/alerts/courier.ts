@@ -95,8 +95,8 @@ export class Courier {
       this.#trouble = { since: this.#trouble?.since ?? now, failure, times: (this.#trouble?.times ?? 0) + 1 };
       for (const { key } of receipts) this.#failures.set(key, (this.#failures.get(key) ?? 0) + 1);
       this.#next.try = now + this.#pacer.failed(now, Math.random(), retryAfter);
-      // What was wrong with its secrets is in the failure, if it still is.
-      this.#unusable &&= this.#unusable === failure ? failure : undefined;
+      // No check runs while notices wait, and this try has found out more.
+      if (this.#unusable !== failure) this.#unusable = undefined;
       return false;
     }
     this.counts.delivered++;

@@ -65,7 +65,8 @@ export class Outbox {
     }
     for (const name of machines) {
       const machine = this.#context.fleet.machines.get(name);
-      const ended = { at: now, how: `it is now ${facts.repair.get(name)?.state ?? 'Healthy'}` };
+      const state = facts.repair.get(name)?.state;
+      const ended = { at: now, how: state ? `it is now ${state}` : 'it has left the fleet' };
       const open = this.#openOn(`ticket ${name}`)[0]?.incident;
       this.#follow(`ticket ${name}`, machine && ticketIncident(facts, machine, open), ended);
       this.#follow(`warning ${name}`, warningIncident(facts, name), ended);
