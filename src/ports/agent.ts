@@ -95,9 +95,16 @@ export type Outcome =
   /** `missing`: there is no such program. `lost`: it is gone, and left no exit code. */
   | { how: 'missing' | 'killed' | 'lost'; output: string };
 
+export interface RunOptions {
+  onExit?: () => void;
+  input?: string;
+  /** They are taken out of the output. */
+  secrets?: string[];
+}
+
 export interface Commands {
   /** Runs a short command that is safe to repeat. It is killed at `timeout`. Never rejects. `onExit` may be later. */
-  run(argv: string[], facts: Record<string, string>, timeout: Seconds, onExit?: () => void): Promise<Outcome>;
+  run(argv: string[], facts: Record<string, string>, timeout: Seconds, options?: RunOptions): Promise<Outcome>;
   /** Starts a task's command, which outlives the agent. There is one at a time. */
   launch(id: string, argv: string[], facts: Record<string, string>): void;
   /** How the command of this task ended, whichever run of the agent launched it; undefined while it runs. */

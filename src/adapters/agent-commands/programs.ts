@@ -4,7 +4,7 @@ import { delimiter, join } from 'node:path';
 import { messageOf } from '../../core/model/errors.js';
 import { LIMITS } from '../../core/model/limits.js';
 import { formatDuration, type Seconds } from '../../core/model/time.js';
-import type { Outcome } from '../../ports/agent.js';
+import type { Outcome, RunOptions } from '../../ports/agent.js';
 
 /** A child that the command left behind can keep its output open. */
 const LAST_OUTPUT_MS = 200;
@@ -45,7 +45,7 @@ export function runBriefly(
   argv: string[],
   facts: Record<string, string>,
   timeout: Seconds,
-  onExit?: () => void,
+  { onExit, input, secrets = [] }: RunOptions = {},
 ): Promise<Outcome> {
   const [program = '', ...args] = argv;
   const missing = whyNotRunnable(program);
@@ -53,10 +53,12 @@ export function runBriefly(
 
   return new Promise<Outcome>((resolve, reject) => {
     const env = environmentWith(facts);
-    const child = spawn(program, args, { env, detached: true, stdio: ['ignore', 'pipe', 'pipe'] }).on('error', reject);
+    const child = spawn(program, args, { env, detached: true, stdio: 'pipe' }).on('error', reject);
     if (child.pid === undefined) return;
+    child.stdin.on('error', () => undefined).end(input);
     const leader = child.pid;
     let output = '';
+    const withoutSecrets = (text: string) => secrets.reduce((clean, secret) => clean.replaceAll(secret, '***'), text);
     let timer = setTimeout(() => {
       signalGroup(leader, 'SIGKILL');
       resolve({ how: 'killed', output: `no end within ${formatDuration(timeout)}` });
@@ -65,7 +67,7 @@ export function runBriefly(
     for (const stream of streams) {
       stream
         .setEncoding('utf8')
-        .on('data', (text: string) => (output = (output + text).slice(-LIMITS.commandOutputBytes)));
+        .on('data', (text: string) => (output = withoutSecrets(output + text).slice(-LIMITS.commandOutputBytes)));
     }
     child.on('exit', () => {
       onExit?.();

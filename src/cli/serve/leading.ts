@@ -4,6 +4,7 @@ import { pruneJournal } from '../../services/server/retention.js';
 import type { Server } from '../../services/server/server.js';
 import type { LiveConfig } from './live-config.js';
 import { followScheduler } from './scheduler.js';
+import { runServerSteps } from './steps.js';
 
 export interface Leading {
   server: Server;
@@ -21,6 +22,7 @@ export interface Leading {
  */
 export const DUTIES: ((leading: Leading) => void | Promise<void>)[] = [
   ({ config, server, signal }) => config.feed(server, signal),
+  ({ server, config, signal }) => runServerSteps(server, config, signal),
   ({ server, config, log, signal }) => followScheduler(server, config, log, signal),
   ({ journal, config, server: { now }, log, signal }) =>
     pruneJournal({ journal, retention: () => config.current.retention, now, log }, signal),

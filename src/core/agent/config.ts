@@ -1,17 +1,8 @@
 import * as z from 'zod';
-import { duration, positiveDuration } from '../model/fields.js';
+import { command, duration, positiveDuration } from '../model/fields.js';
 import { LIMITS } from '../model/limits.js';
 import { OUTSIDE_CLASSES } from '../model/signal.js';
 import { ACTIONS } from './actions.js';
-
-const argument = z
-  .string({ error: 'is not text: put it in quotes' })
-  .refine((text) => !text.includes('\0'), 'has a NUL character: remove it');
-
-const command = z
-  .array(argument, { error: 'is not a list: write the program and its arguments, like [systemctl, reboot]' })
-  .min(1, 'is empty: write the program and its arguments')
-  .refine(([program]) => program !== '', 'names no program: give one as the first item');
 
 const check = z.strictObject({
   command,

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { LIMITS } from '../model/limits.js';
+import { secretReference } from '../model/secret.js';
 
 const TOPICS = ['pages', 'warnings', 'tickets'] as const;
 const TYPES = ['alertmanager', 'slack', 'webhook', 'command'] as const;
@@ -13,21 +14,7 @@ export const isWebAddress = (text: string) => /^https?:\/\//i.test(text) && URL.
 export const isToken = (text: string) => /^[!-~]+$/.test(text);
 
 const secret = (what: string, written: z.ZodString) =>
-  z.union(
-    [
-      written,
-      z
-        .strictObject({
-          file: z.string().startsWith('/', 'is not an absolute path: start it with /').optional(),
-          env: z
-            .string()
-            .regex(/^[A-Za-z_]\w*$/, 'is not the name of a variable: write it like SLACK_URL')
-            .optional(),
-        })
-        .refine(({ file, env }) => (file === undefined) !== (env === undefined), 'needs either file or env'),
-    ],
-    { error: `is not ${what}: write it as text, or as {file: PATH} or {env: NAME}` },
-  );
+  z.union([written, secretReference], { error: `is not ${what}: write it as text, or as {file: PATH} or {env: NAME}` });
 
 const address = secret('an address', z.string().refine(isWebAddress, 'is not an address: start it with https://'));
 export type Secret = z.output<typeof address>;

@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { alertmanagerSourceSchema } from '../alerts/alertmanager-source.js';
 import { alertsSchema } from '../alerts/receivers.js';
-import { duration, machineNames, positiveDuration, share } from './fields.js';
+import { command, duration, machineNames, positiveDuration, share } from './fields.js';
 import { LIMITS } from './limits.js';
+import { powerSchema } from './power.js';
 import { DEFAULT_RESPONSES, RESPONSES, SIGNAL_CLASSES, type Response, type SignalClass } from './signal.js';
 import { MODES, SCHEDULERS, STEPS } from './states.js';
 import { storeFields } from './store-config.js';
@@ -125,6 +126,8 @@ export const configFileSchema = z.strictObject({
     .record(z.string().regex(/^(0|[1-9]\d{0,3})$/, 'is not an Xid: write its number, like 109'), z.enum(SIGNAL_CLASSES))
     .default({}),
   rules: rules.prefault({}),
+  power: powerSchema,
+  actions: z.strictObject({ reimage: command.optional() }).prefault({}),
   alerts: alertsSchema,
   sources: z.strictObject({ alertmanager: alertmanagerSourceSchema }).prefault({}),
   drain: z

@@ -55,3 +55,13 @@ export const machineNames = z.string().transform(expanding(expandNames));
 
 /** Several such lists under one limit, read as each of their names once. */
 export const machineLists = z.array(z.string()).min(1).transform(expanding(expandLists));
+
+const argument = z
+  .string({ error: 'is not text: put it in quotes' })
+  .refine((text) => !text.includes('\0'), 'has a NUL character: remove it');
+
+/** A program and its arguments, run without a shell. */
+export const command = z
+  .array(argument, { error: 'is not a list: write the program and its arguments, like [systemctl, reboot]' })
+  .min(1, 'is empty: write the program and its arguments')
+  .refine(([program]) => program !== '', 'names no program: give one as the first item');

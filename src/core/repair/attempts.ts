@@ -77,8 +77,13 @@ export function lateOutcome(attempt: Attempt, situation: Accused): Outcome | und
   if (attempt.withheld || situation.now < Math.max(attempt.deadline, situation.syncedAt)) return undefined;
   const limit = formatDuration(attempt.task.timeout);
   const heard = reportOf(attempt, situation);
-  if (heard?.status === 'succeeded') return { status: 'failed', detail: `no new boot was seen within ${limit}` };
-  if (heard) return { status: 'failed', detail: `it did not end within ${limit}` };
+  if (heard?.status === 'running') return { status: 'failed', detail: `it did not end within ${limit}` };
+  if (heard) {
+    return {
+      status: 'failed',
+      detail: `${heard.detail ? `${heard.detail}, and ` : ''}no new boot came within ${limit}`,
+    };
+  }
   return neverBegan(attempt, situation)
     ? { status: 'refused', detail: `for ${limit} ${whyNotBegun(attempt, situation)}` }
     : { status: 'unknown', detail: `the agent said nothing of it for ${limit}` };

@@ -59,7 +59,7 @@ export class CheckSource implements SignalSource {
     const { command, timeout, every } = this.check;
     const facts = { FLEETHEALTH_MACHINE: this.state.machine };
     this.#isAlive = true;
-    const outcome = await this.commands.run(command, facts, timeout, () => (this.#isAlive = false));
+    const outcome = await this.commands.run(command, facts, timeout, { onExit: () => (this.#isAlive = false) });
     if (outcome.how !== 'killed') this.#isAlive = false;
     this.#runAt = run.spoilt ? -Infinity : this.state.now + every;
     run.outcome = outcome;

@@ -4,6 +4,7 @@ import { SELF_DOUBT_PAGE, WHOLE_FLEET, type LedgerOf } from '../../core/model/le
 import { poolPolicy, silencePatience } from '../../core/model/policy.js';
 import { UNTOUCHED, type Repair } from '../../core/model/repair.js';
 import type { Seconds } from '../../core/model/time.js';
+import { serverSteps } from '../../core/repair/server-steps.js';
 import type { Situation } from '../../core/repair/situation.js';
 
 /** How the server knows the machine that it runs on. */
@@ -59,7 +60,7 @@ export function situationOf(context: ControllerContext, machine: string, now: Se
     scheduled,
     node: facts.node.get(machine),
     blind: sight?.trouble,
-    serverSteps: [],
+    serverSteps: serverSteps(config, machine),
     run: facts.run.get(machine),
     tenants: facts.tenants.get(machine) ?? [],
     silent: silence !== undefined,

@@ -12,6 +12,7 @@ import type { Receivers } from '../../ports/receivers.js';
 import { NotLeader, type Store } from '../../ports/store.js';
 import { Couriers } from '../alerts/couriers.js';
 import type { ServerHost } from '../controller/context.js';
+import type { RunNews } from '../controller/runs.js';
 import { JobDesk } from '../jobs/desk.js';
 import { Overview } from '../overview/overview.js';
 import { ControlPlane, noInputs, type Inputs, type PassResult, type Tenure } from './control-plane.js';
@@ -151,6 +152,10 @@ export class Server {
       inputs.scheduler = news;
       inputs.signals = inputs.signals.concat(signals);
     });
+  }
+
+  async reportRun(news: RunNews): Promise<void> {
+    await this.#submit((inputs) => (inputs.runs ??= []).push(news));
   }
 
   /** `follower` hears of each pass after its commit, until `stop`. */

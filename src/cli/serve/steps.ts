@@ -1,0 +1,25 @@
+import { runBriefly } from '../../adapters/agent-commands/programs.js';
+import { fenceAgent } from '../../adapters/power/fence-agent.js';
+import { powerControlOf } from '../../core/model/power.js';
+import type { ServerStep } from '../../ports/steps.js';
+import { describeOutcome, statusOf, succeeded } from '../../services/agent/outcomes.js';
+import type { Server } from '../../services/server/server.js';
+import { powerCycle } from '../../services/steps/power-cycle.js';
+import { StepRunner } from '../../services/steps/step-runner.js';
+import type { LiveConfig } from './live-config.js';
+
+const LEFT_THE_CONFIG = { status: 'unsupported', detail: 'it has left the config' } as const;
+
+export function runServerSteps(server: Server, config: LiveConfig, stop: AbortSignal): void {
+  const cycle: ServerStep = async (call) => {
+    const control = powerControlOf(config.current.power, call.machine);
+    return control ? powerCycle(await fenceAgent(control), call) : LEFT_THE_CONFIG;
+  };
+  const reimage: ServerStep = async ({ task, facts }) => {
+    const argv = config.current.actions.reimage;
+    if (!argv) return LEFT_THE_CONFIG;
+    const outcome = await runBriefly(argv, facts, task.timeout);
+    return { status: statusOf(outcome), detail: succeeded(outcome) ? undefined : describeOutcome('it', outcome) };
+  };
+  new StepRunner(server, { 'power-cycle': cycle, reimage }, stop);
+}

@@ -1,0 +1,18 @@
+import type { Task, TaskReport } from '../core/model/protocol.js';
+import type { Seconds } from '../core/model/time.js';
+import type { Outcome } from './agent.js';
+
+export interface StepCall {
+  machine: string;
+  task: Task;
+  /** What a command is told, as environment variables. */
+  facts: Record<string, string>;
+  /** Says that the machine is off. It resolves once its jobs have had the time to be released. */
+  seenOff: () => Promise<void>;
+}
+
+/** A machine's power, as a fence agent offers it: `status` exits 0 for on, and 2 for off. */
+export type PowerSwitch = (action: 'on' | 'off' | 'status', timeout: Seconds) => Promise<Outcome>;
+
+/** A step that the server runs itself. It is called once for a task, and ends within the task's timeout. */
+export type ServerStep = (call: StepCall) => Promise<Omit<TaskReport, 'id'>>;

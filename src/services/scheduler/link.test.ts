@@ -1,0 +1,188 @@
+import { describe, expect, test } from 'vitest';
+import { scheduledFleet } from '../../../test/support/scheduled-fleet.js';
+
+const REPAIRED = ['n1 Cordoned', 'n1 Draining', 'n1 Remediating reset-gpu', 'n1 Validating', 'n1 Healthy'];
+const blocked = { name: 'web', evictable: true, blocked: true };
+
+async function faulty(settings = {}, before = (_fleet) => {}) {
+  const fleet = await scheduledFleet(settings);
+  before(fleet);
+  fleet.fault('n1');
+  await fleet.run(10);
+  return fleet;
+}
+
+describe('a repair under a scheduler', () => {
+  test('is cordoned and drained by the scheduler, and repaired by the agent', async () => {
+    const fleet = await faulty();
+    expect(fleet.lines('transition')).toEqual(REPAIRED);
+    expect(fleet.scheduler.writes).toEqual(['cordon n1', 'drain n1', 'uncordon n1']);
+    expect(fleet.agents.get('n1')).toMatchObject({ ran: ['reset-gpu', 'burn-in'], cordon: 'nobody' });
+    expect(fleet.scheduler.shown).toBe('n1');
+  });
+
+  test('writes nothing in observe mode', async () => {
+    const fleet = await faulty({ mode: 'observe' });
+    expect(fleet.lines('would')).toEqual(['would n1 Cordoned']);
+    expect([fleet.scheduler.writes, fleet.scheduler.shown]).toEqual([[], undefined]);
+  });
+
+  test('waits without a slot for a job that may not be evicted', async () => {
+    const fleet = await faulty({}, ({ scheduler }) => scheduler.running.set('n1', [{ name: 'sim', evictable: false }]));
+    expect(fleet.view('n1')).toMatchObject({ state: 'Cordoned', waiting: { reason: expect.stringContaining('sim') } });
+    expect(fleet.status().budget.used).toBe(0);
+    fleet.scheduler.running.clear();
+    await fleet.run(10);
+    expect(fleet.lines('transition')).toEqual(REPAIRED);
+  });
+
+  test('names the blocker of a drain that runs out of time', async () => {
+    const fleet = await faulty({ drain: { timeout: '1m' } }, ({ scheduler }) => scheduler.running.set('n1', [blocked]));
+    await fleet.run(60);
+    expect(fleet.status().pages).toMatchObject([{ name: 'drain/n1', reason: 'its drain is blocked: web is blocked' }]);
+  });
+
+  test('takes no slot while the scheduler refuses the cordon, and says why', async () => {
+    const fleet = await faulty({}, ({ scheduler }) => (scheduler.refusal = 'forbidden'));
+    expect(fleet.view('n1').waiting.reason).toBe('its scheduler does not show our cordon: forbidden');
+    expect(fleet.status().budget.used).toBe(0);
+    fleet.scheduler.refusal = undefined;
+    await fleet.run(20);
+    expect(fleet.view('n1')).toMatchObject({ state: 'Healthy', problem: undefined });
+  });
+
+  test.each([
+    ['a job has landed', (scheduler) => scheduler.running.set('n1', [blocked])],
+    [
+      'another has taken the cordon',
+      (scheduler) => scheduler.edit('n1', { cordon: { by: 'other' } }, { unseen: true }),
+    ],
+    ['a person has lifted it', (scheduler) => scheduler.edit('n1', { cordon: { by: 'nobody' } }, { unseen: true })],
+  ])('runs no step if the last look finds that %s', async (_, change) => {
+    const fleet = await faulty({}, ({ scheduler }) => (scheduler.afterDrain = () => change(scheduler)));
+    expect(fleet.lines('transition')).toContain('n1 Remediating reset-gpu');
+    expect(fleet.agents.get('n1').ran).toEqual([]);
+  });
+
+  test('keeps the cordon of a cleared machine until its step has ended', async () => {
+    const fleet = await faulty({}, ({ agents }) => (agents.get('n1').stuck = true));
+    fleet.act('clear', 'n1');
+    await fleet.run(5);
+    expect(fleet.scheduler.writes).not.toContain('uncordon n1');
+    fleet.agents.get('n1').task.status = 'succeeded';
+    await fleet.run(2);
+    expect(fleet.scheduler.writes).toContain('uncordon n1');
+  });
+
+  test('hands an autoscaled machine back, which then leaves the fleet', async () => {
+    const fleet = await faulty({ ladder: ['replace'] }, ({ scheduler }) => scheduler.edit('n1', { autoscaled: true }));
+    expect(fleet.scheduler.writes).toContain('replace n1');
+    fleet.agents.delete('n1');
+    fleet.scheduler.edit('n1', undefined);
+    await fleet.run(2);
+    expect(fleet.status()).toMatchObject({ budget: { used: 0 }, pools: [{ gpus: 3, serving: 3 }] });
+    await fleet.run(60);
+    expect([fleet.names(), fleet.lines('verdict')]).toEqual([['n2', 'n3', 'n4'], ['verdict n1 signal hard-evict']]);
+  });
+});
+
+describe('people win', () => {
+  const draining = () => faulty({}, ({ scheduler }) => scheduler.running.set('n1', [blocked]));
+  const lift = ({ scheduler }) => scheduler.edit('n1', { cordon: { by: 'nobody' } });
+
+  test.each([
+    ['while the server runs', async (fleet) => lift(fleet)],
+    ['while the server is down', (fleet) => fleet.restart({ meanwhile: () => lift(fleet) })],
+  ])('a cordon that is lifted %s is not put back', async (_, happen) => {
+    const fleet = await draining();
+    await happen(fleet);
+    await fleet.run(10);
+    expect([fleet.view('n1').state, fleet.scheduler.writes]).toEqual(['Healthy', ['cordon n1']]);
+    fleet.fault('n1');
+    await fleet.run(3);
+    expect(fleet.view('n1').state).toBe('Draining');
+  });
+
+  test("another's cordon is neither replaced nor lifted", async () => {
+    const fleet = await faulty({}, ({ scheduler }) => scheduler.edit('n1', { cordon: { by: 'other' } }));
+    expect(fleet.view('n1').waiting.for).toBe('other-cordon');
+    fleet.act('clear', 'n1');
+    await fleet.run(3);
+    expect(fleet.scheduler.writes).toEqual([]);
+  });
+
+  test.each([
+    ['approve', ['drain n1', 'uncordon n1']],
+    ['clear', ['uncordon n1']],
+  ])('after the store is lost, our cordon waits for a person to %s it', async (act, writes) => {
+    const fleet = await draining();
+    await fleet.restart({ loseStore: true, meanwhile: () => fleet.scheduler.running.clear() });
+    await fleet.run(100);
+    expect(fleet.view('n1')).toMatchObject({ state: 'Cordoned', waiting: { for: 'approval' } });
+    fleet.scheduler.writes = [];
+    fleet.act(act, 'n1');
+    await fleet.run(10);
+    expect([fleet.view('n1').state, fleet.scheduler.writes]).toEqual(['Healthy', writes]);
+  });
+
+  test('a cordon that a check has placed for a fault is adopted, and needs nobody', async () => {
+    const fleet = await faulty({}, ({ scheduler }) => scheduler.edit('n1', { cordon: { by: 'us', id: 'found' } }));
+    expect(fleet.lines('transition')).toEqual(REPAIRED);
+    expect(fleet.scheduler.nodes.get('n1').cordon.by).toBe('nobody');
+  });
+});
+
+describe("the scheduler's view", () => {
+  test('decides nothing while it is stale, and pages after 5 min', async () => {
+    const fleet = await faulty({}, ({ scheduler }) => scheduler.listener.troubled('it does not answer'));
+    fleet.die('n2');
+    await fleet.run(300);
+    expect(fleet.lines('transition', 'verdict', 'page')).toEqual(['verdict n1 signal hard-evict', 'page scheduler']);
+    fleet.scheduler.listener.listed(fleet.scheduler.nodes);
+    await fleet.run(10);
+    expect(fleet.lines('transition', 'page-resolved').sort()).toEqual([...REPAIRED, 'page-resolved scheduler'].sort());
+  });
+
+  test('is a second opinion on silence', async () => {
+    const fleet = await scheduledFleet();
+    fleet.agents.get('n1').up = false;
+    await fleet.run(200);
+    expect(fleet.lines('verdict', 'page')).toEqual(['page agents-silent']);
+    expect(fleet.status().pools[0].serving).toBe(4);
+    fleet.die('n1');
+    await fleet.run(15);
+    expect(fleet.lines('verdict', 'page-resolved')).toEqual([
+      'page-resolved agents-silent',
+      'verdict n1 silence hard-evict',
+    ]);
+  });
+
+  test('excuses a lost driver during upkeep, but not a memory error', async () => {
+    const fleet = await faulty({}, ({ scheduler }) => scheduler.edit('n1', { upkeep: 'its driver is being upgraded' }));
+    expect(fleet.lines('verdict')).toEqual([]);
+    fleet.fault('n1', { class: 'uncorrectable-ecc' });
+    await fleet.run(10);
+    expect(fleet.view('n1').waiting.reason).toBe('its driver is being upgraded');
+  });
+
+  test('gives pools and domains, which follow their labels and yield to the config', async () => {
+    const fleet = await scheduledFleet({ fleet: [{ name: 'n2', gpus: 4 }] });
+    for (const name of ['n1', 'n2']) fleet.scheduler.edit(name, { traits: { gpus: 8, pool: 'h100', rack: 'r1' } });
+    await fleet.run(1);
+    expect(fleet.status().pools).toMatchObject([
+      { name: 'default', gpus: 2 },
+      { name: 'h100', gpus: 12 },
+    ]);
+    fleet.fault('n1');
+    await fleet.run(10);
+    expect(fleet.lines('transition')).toEqual(REPAIRED);
+  });
+
+  test('keeps hands off a machine that it does not list', async () => {
+    const fleet = await faulty({}, ({ scheduler }) => scheduler.edit('n1', undefined));
+    expect(fleet.view('n1')).toMatchObject({ state: 'Healthy', waiting: { reason: 'its scheduler does not list it' } });
+    fleet.scheduler.edit('n1', {});
+    await fleet.run(10);
+    expect(fleet.lines('transition')).toEqual(REPAIRED);
+  });
+});

@@ -1,0 +1,66 @@
+import { factsFor } from '../../core/agent/actions.js';
+import { messageOf } from '../../core/model/errors.js';
+import { LIMITS } from '../../core/model/limits.js';
+import type { Task } from '../../core/model/protocol.js';
+import type { Seconds } from '../../core/model/time.js';
+import { strongest } from '../../core/model/verdict.js';
+import type { ServerStep, StepCall } from '../../ports/steps.js';
+import { Alarm } from '../agent/alarm.js';
+import type { RunNews } from '../controller/runs.js';
+import type { Server } from '../server/server.js';
+
+const LOOK_EVERY: Seconds = 0.5;
+/** How long a machine is kept off for its scheduler to release its jobs. */
+const RELEASE_WITHIN: Seconds = 30;
+
+/** Starts the steps that a pass has stored as begun, and tells the server how they go. */
+export class StepRunner {
+  constructor(
+    private readonly server: Server,
+    private readonly steps: Partial<Record<Task['kind'], ServerStep>>,
+    private readonly stop: AbortSignal,
+  ) {
+    server.onPass(({ runs }) => {
+      for (const [machine, task] of runs) void this.#run(machine, task);
+    }, stop);
+  }
+
+  async #run(machine: string, task: Task): Promise<void> {
+    const { id, kind } = task;
+    const verdict = this.server.plane.context.ledger.facts.verdict.get(machine);
+    const call: StepCall = {
+      machine,
+      task,
+      facts: factsFor(machine, kind, verdict ? strongest(verdict).reason : '', task),
+      seenOff: () => this.#keepOff(machine, id),
+    };
+    const ending = this.steps[kind]?.(call) ?? Promise.resolve({ status: 'unsupported' as const, detail: undefined });
+    const { status, detail } = await ending.catch((error: unknown) => ({
+      status: 'failed' as const,
+      detail: messageOf(error),
+    }));
+    const news = { machine, id, status, detail: detail?.slice(0, LIMITS.textLength) };
+    while (!(await this.#tell(news)) && !this.stop.aborted) await new Alarm().sleep(LOOK_EVERY);
+  }
+
+  /** It stops being known as off before it is switched on, so that no job is released from a machine that runs. */
+  async #keepOff(machine: string, id: string): Promise<void> {
+    const until = this.server.now() + RELEASE_WITHIN;
+    const isStored = await this.#tell({ machine, id, status: 'running', off: true });
+    while (isStored && this.#holdsJobs(machine) && this.server.now() < until) await new Alarm().sleep(LOOK_EVERY);
+    await this.#tell({ machine, id, status: 'running' });
+  }
+
+  #holdsJobs(machine: string): boolean {
+    if (this.stop.aborted || !this.server.isReady) return false;
+    const { config, ledger } = this.server.plane.context;
+    return config.scheduler === 'kubernetes' && (ledger.facts.node.get(machine)?.jobs?.length ?? 0) > 0;
+  }
+
+  #tell(news: RunNews): Promise<boolean> {
+    return this.server.reportRun(news).then(
+      () => true,
+      () => false,
+    );
+  }
+}

@@ -1,0 +1,148 @@
+import { onTestFinished, vi } from 'vitest';
+import { configFileSchema } from '../../src/core/model/config.js';
+import { SchedulerLink } from '../../src/services/scheduler/link.js';
+import { Server } from '../../src/services/server/server.js';
+import { viewMachine, viewStatus } from '../../src/services/server/views.js';
+import { StepRunner } from '../../src/services/steps/step-runner.js';
+import { MemoryStore } from '../../src/simulator/memory-store.js';
+import { lineOf } from './transcript.js';
+
+const quiet = { info() {}, warn() {}, error() {} };
+
+/** A scheduler in memory. `edit` is what a person does in it, and `writes` lists what was done to it. */
+function standInScheduler(names) {
+  const fresh = () => ({ traits: { gpus: 1 }, cordon: { by: 'nobody' }, heard: true });
+  const scheduler = {
+    nodes: new Map(names.map((name) => [name, fresh()])),
+    running: new Map(),
+    writes: [],
+    listener: undefined,
+    refusal: undefined,
+    edit(name, change, { unseen = false } = {}) {
+      if (change) scheduler.nodes.set(name, { ...(scheduler.nodes.get(name) ?? fresh()), ...change });
+      else scheduler.nodes.delete(name);
+      if (!unseen) scheduler.listener?.changed(name, scheduler.nodes.get(name));
+    },
+    write(what, name) {
+      if (scheduler.refusal) throw new Error(scheduler.refusal);
+      scheduler.writes.push(`${what} ${name}`);
+    },
+    async watch(listener) {
+      scheduler.listener = listener;
+      listener.listed(scheduler.nodes);
+    },
+    async cordon(name, id) {
+      const isAnothers = scheduler.nodes.get(name).cordon.by === 'other';
+      if (!isAnothers) scheduler.write('cordon', name);
+      scheduler.edit(name, isAnothers ? {} : { cordon: { by: 'us', id } });
+    },
+    async uncordon(name, id) {
+      if (scheduler.nodes.get(name).cordon.id !== id) return;
+      scheduler.write('uncordon', name);
+      scheduler.edit(name, { cordon: { by: 'nobody' } });
+    },
+    jobs: async (name) => scheduler.running.get(name) ?? [],
+    async drain(name) {
+      const [staying] = (scheduler.running.get(name) ?? []).filter(({ blocked }) => blocked);
+      if (staying) return { waitsFor: `${staying.name} is blocked` };
+      scheduler.write('drain', name);
+      scheduler.running.delete(name);
+      scheduler.afterDrain?.(name);
+      return {};
+    },
+    prepare: async (name) => scheduler.edit(name, {}),
+    async show(name, { verdict }) {
+      if (verdict) scheduler.shown = name;
+    },
+    async release(name, which) {
+      if (!scheduler.running.get(name)?.some(({ fenced }) => fenced || which === 'all')) return;
+      scheduler.write(`release ${which}`, name);
+      const left = scheduler.running.get(name).filter(({ fenced }) => !fenced && which !== 'all');
+      scheduler.running.set(name, left);
+    },
+    replace: async (name) => scheduler.write('replace', name),
+  };
+  return scheduler;
+}
+
+/** The live server on fake timers, with a stand-in scheduler, and agents that finish every task at once. */
+export async function scheduledFleet(settings = {}, { steps = {}, names = ['n1', 'n2', 'n3', 'n4'] } = {}) {
+  vi.useFakeTimers();
+  const scheduler = standInScheduler(names);
+  const agents = new Map(names.map((name) => [name, { bootId: 'first', ran: [], up: true, cordon: 'nobody' }]));
+  const config = configFileSchema.parse({ mode: 'act', scheduler: 'kubernetes', ...settings });
+  const decisions = [];
+  let [store, server, stop] = [new MemoryStore(), undefined, undefined];
+
+  async function start() {
+    stop = new AbortController();
+    const starting = Server.start({
+      store,
+      config,
+      host: {},
+      log: quiet,
+      now: () => Date.now() / 1000,
+      onDeposed() {},
+    });
+    await vi.advanceTimersByTimeAsync(1);
+    server = await starting;
+    server.onPass((result) => decisions.push(...result.decisions), stop.signal);
+    if (config.scheduler !== 'none') void new SchedulerLink(scheduler, server, quiet).run(stop.signal);
+    new StepRunner(server, steps, stop.signal);
+  }
+  async function halt() {
+    stop.abort();
+    const stopping = server.stop();
+    await vi.advanceTimersByTimeAsync(1);
+    await stopping;
+  }
+  async function beat(machine, agent) {
+    const { bootId, task, cordon } = agent;
+    const report = { bootId, task, steps: ['reset-gpu'], canEvict: true, cordon: { by: cordon } };
+    const request = { machine, sentAt: 0, report, signals: [] };
+    const { orders } = await server.sync(request, AbortSignal.abort());
+    agent.cordon = orders.cordon === undefined ? 'nobody' : 'us';
+    if (!orders.task || orders.task.id === task?.id) return;
+    agent.ran.push(orders.task.kind);
+    agent.task = { id: orders.task.id, status: agent.stuck ? 'running' : 'succeeded' };
+  }
+  const fleet = {
+    scheduler,
+    agents,
+    async run(seconds) {
+      for (let second = 0; second < seconds; second++) {
+        for (const [machine, agent] of agents) if (agent.up) void beat(machine, agent);
+        await vi.advanceTimersByTimeAsync(1000);
+      }
+    },
+    fault: (machine, signal = {}) =>
+      void server.receive([{ machine, class: 'gpu-fault', at: server.now(), ...signal }]),
+    act: (act, machine) => void server.act({ act, by: 'ana', ...(machine && { machines: [machine] }) }),
+    die(machine) {
+      agents.get(machine).up = false;
+      scheduler.edit(machine, { heard: false });
+    },
+    boot(machine) {
+      const agent = agents.get(machine);
+      Object.assign(agent, { up: true, bootId: `${agent.bootId}+` });
+      scheduler.edit(machine, { heard: true });
+    },
+    async restart({ loseStore = false, meanwhile = () => {} } = {}) {
+      await halt();
+      scheduler.listener = undefined;
+      meanwhile();
+      if (loseStore) store = new MemoryStore();
+      await start();
+    },
+    view: (machine) => viewMachine(server.plane, machine, server.now()),
+    status: () => viewStatus(server.plane, server.now()),
+    names: () => [...server.plane.context.fleet.machines.keys()],
+    /** The decisions in short, without their times. */
+    lines: (...types) =>
+      decisions.filter(({ type }) => types.includes(type)).map((each) => lineOf({ ...each, at: undefined })),
+  };
+  onTestFinished(() => halt().then(() => void vi.useRealTimers()));
+  await start();
+  await fleet.run(2);
+  return fleet;
+}
