@@ -6,7 +6,7 @@ import { configWarnings } from '../../core/model/policy.js';
 import type { Log } from '../../ports/log.js';
 import type { Server } from '../../services/server/server.js';
 
-const READ_AT_START: (keyof Config)[] = ['store', 'scheduler'];
+const READ_AT_START: (keyof Config)[] = ['store', 'scheduler', 'kubernetes'];
 
 /** The config in force. It is followed on standby too, so that a takeover starts from the latest. */
 export class LiveConfig {

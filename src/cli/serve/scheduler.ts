@@ -7,12 +7,21 @@ import type { Server } from '../../services/server/server.js';
 import type { LiveConfig } from './live-config.js';
 
 /** Each is loaded only when it is used. */
-const SCHEDULERS: Partial<Record<Config['scheduler'], (config: LiveConfig, log: Log) => Promise<Scheduler>>> = {};
+const SCHEDULERS: Partial<
+  Record<Config['scheduler'], (config: LiveConfig, log: Log, server: Server) => Promise<Scheduler>>
+> = {
+  async kubernetes(config, log, server) {
+    const stored = [...server.plane.context.ledger.facts.node.entries()];
+    const { ApiClient } = await import('../../adapters/kubernetes/api-client.js');
+    const { KubernetesScheduler } = await import('../../adapters/kubernetes/kubernetes-scheduler.js');
+    return new KubernetesScheduler(new ApiClient(), config.current.kubernetes, stored, log);
+  },
+};
 
 export async function followScheduler(server: Server, config: LiveConfig, log: Log, stop: AbortSignal): Promise<void> {
   const { scheduler } = config.current;
   if (scheduler === 'none') return;
   const open = SCHEDULERS[scheduler];
   if (!open) throw new InputError(`scheduler ${scheduler} is not supported: write none`);
-  await new SchedulerLink(await open(config, log), server, log).run(stop);
+  await new SchedulerLink(await open(config, log, server), server, log).run(stop);
 }

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { alertmanagerSourceSchema } from '../alerts/alertmanager-source.js';
 import { alertsSchema } from '../alerts/receivers.js';
 import { command, duration, machineNames, positiveDuration, share } from './fields.js';
+import { kubernetesSchema } from './kubernetes-config.js';
 import { LIMITS } from './limits.js';
 import { powerSchema } from './power.js';
 import { DEFAULT_RESPONSES, RESPONSES, SIGNAL_CLASSES, type Response, type SignalClass } from './signal.js';
@@ -111,6 +112,7 @@ export const configFileSchema = z.strictObject({
   fleet: z
     .union([z.string().min(1), fleetList], { error: 'is not a fleet: write a list of machines, or the path of a CSV' })
     .default([]),
+  kubernetes: kubernetesSchema,
   ...storeFields,
   budget: budget.optional(),
   ladder: ladder.default(['reset-gpu', 'reboot', 'reimage']),

@@ -25,6 +25,10 @@ export const LIMITS = {
   pageSize: 10_000,
   jobsPerReport: 32,
 
+  deletedPodsKept: 10_000,
+  podOwnersKept: 10_000,
+  queuedEvents: 10_000,
+
   traceEvents: 1_000_000,
   traceBytes: 256 * 1024 * 1024,
   replayRuns: 32,

@@ -32,6 +32,8 @@ export interface NodeState {
   autoscaled?: boolean;
   /** Its id at its cloud provider. */
   instance?: string;
+  /** The server runs on it. */
+  hostsServer?: boolean;
 }
 
 /** How far its orders have been carried out. */

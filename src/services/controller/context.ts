@@ -43,6 +43,7 @@ export function situationOf(context: ControllerContext, machine: string, now: Se
   const patience = silencePatience(config);
   const sightedAt = sight?.trouble === undefined ? (sight?.since ?? startedAt) : Infinity;
   const report = facts.agent.get(machine)?.report;
+  const node = facts.node.get(machine);
   const silence = facts.silence.get(machine);
   const inReachAt = silence && facts.page.get(SELF_DOUBT_PAGE) ? Infinity : (silence?.notBefore ?? -Infinity);
   // Field by field: V8 is several times slower to add fields to a spread, and every pass comes here.
@@ -58,7 +59,7 @@ export function situationOf(context: ControllerContext, machine: string, now: Se
     verdict: facts.verdict.get(machine),
     report,
     scheduled,
-    node: facts.node.get(machine),
+    node,
     blind: sight?.trouble,
     serverSteps: serverSteps(config, machine),
     run: facts.run.get(machine),
@@ -66,7 +67,8 @@ export function situationOf(context: ControllerContext, machine: string, now: Se
     silent: silence !== undefined,
     paused: facts.pause.get(WHOLE_FLEET) !== undefined,
     actSince: facts.since.get(actKey(pool)) ?? (mode === 'act' ? facts.since.get(actKey(OTHER_POOLS)) : undefined),
-    hostsServer: machine === host.name || (report !== undefined && report.bootId === host.bootId),
+    hostsServer:
+      machine === host.name || node?.hostsServer === true || (report !== undefined && report.bootId === host.bootId),
     syncedAt: Math.max(inReachAt, startedAt + patience, sightedAt + patience),
   };
 }

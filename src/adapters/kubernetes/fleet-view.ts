@@ -1,0 +1,133 @@
+import type { Traits } from '../../core/model/fleet.js';
+import type { KubernetesSettings } from '../../core/model/kubernetes-config.js';
+import { LIMITS } from '../../core/model/limits.js';
+import type { NodeState } from '../../core/model/node.js';
+import type { Seconds } from '../../core/model/time.js';
+import type { SchedulerListener } from '../../ports/scheduler.js';
+import type { ApiClient } from './api-client.js';
+import { Leases } from './leases.js';
+import { Mirror } from './mirror.js';
+import { bearsMarks, recordNode, type NodeRecord } from './node-record.js';
+import { secondsOf, type ApiNode } from './objects.js';
+
+/** Turns the cluster's Nodes and Leases into the fleet, and tells a listener of it while both are fresh. */
+export class FleetView {
+  readonly nodes: Mirror<ApiNode, NodeRecord>;
+  /** Called with each machine as it becomes known to the listener. */
+  onJoin: (machine: string) => void = () => undefined;
+  readonly #leases: Leases;
+  /** The members, each with the most GPUs that it has had. */
+  readonly #members = new Map<string, { gpus?: number }>();
+  #listener: SchedulerListener | undefined;
+  #isFresh = false;
+
+  /** `stored` is what the store held of each machine when this server took the lead. */
+  constructor(
+    private readonly api: ApiClient,
+    private readonly settings: KubernetesSettings,
+    stored: Iterable<[string, { traits: Traits }]>,
+  ) {
+    for (const [machine, { traits }] of stored) this.#members.set(machine, { gpus: traits.gpus });
+    this.nodes = new Mirror(api, {
+      path: '/api/v1/nodes',
+      trim: (node) => recordNode(node, settings),
+      onChange: (machine, node, before) => {
+        if (before && before.uid !== node?.uid) this.#members.delete(machine);
+        if (this.#tell(machine)) this.#tellFaults(machine, before);
+      },
+      onSight: () => this.#review(),
+    });
+    this.#leases = new Leases(
+      api,
+      (machine) => this.#tell(machine),
+      () => this.#review(),
+    );
+  }
+
+  async run(listener: SchedulerListener, stop: AbortSignal): Promise<void> {
+    this.#listener = listener;
+    await Promise.all([this.nodes.run(stop), this.#leases.run(stop)]);
+  }
+
+  /** Whether the listener has it in a fresh view. */
+  has(machine: string): boolean {
+    return this.#isFresh && this.#members.has(machine);
+  }
+
+  gpusOf(machine: string): number | undefined {
+    return this.#members.get(machine)?.gpus;
+  }
+
+  #review(): void {
+    this.#isFresh = this.nodes.isFresh && this.#leases.mirror.isFresh;
+    const trouble = this.nodes.trouble ?? this.#leases.mirror.trouble;
+    if (trouble !== undefined) this.#listener?.troubled(trouble);
+    if (!this.#isFresh) return;
+    const fleet = new Map<string, NodeState>();
+    for (const machine of new Set([...this.nodes.keys(), ...this.#members.keys()])) {
+      const state = this.#stateOf(machine);
+      if (state) fleet.set(machine, state);
+    }
+    this.#listener?.listed(fleet);
+    for (const machine of fleet.keys()) {
+      this.#tellFaults(machine, undefined);
+      this.onJoin(machine);
+    }
+  }
+
+  #tell(machine: string): boolean {
+    if (!this.#isFresh) return false;
+    const wasMember = this.#members.has(machine);
+    const state = this.#stateOf(machine);
+    this.#listener?.changed(machine, state);
+    if (state && !wasMember) {
+      this.#tellFaults(machine, undefined);
+      this.onJoin(machine);
+    }
+    return state !== undefined && wasMember;
+  }
+
+  /** A fault takes GPUs and their labels away, and must take neither the machine nor its share out of the fleet. */
+  #stateOf(machine: string): NodeState | undefined {
+    const node = this.nodes.get(machine);
+    const member = this.#members.get(machine);
+    const hasLostGpus = (node?.traits.gpus ?? 0) < (member?.gpus ?? 0);
+    const stays = member !== undefined && (this.settings.selector === undefined || hasLostGpus);
+    if (!node || !(node.selected || stays || bearsMarks(node))) {
+      this.#members.delete(machine);
+      return undefined;
+    }
+    const gpus = hasLostGpus ? member?.gpus : node.traits.gpus;
+    this.#members.set(machine, { gpus });
+    return {
+      traits: hasLostGpus ? { ...node.traits, gpus } : node.traits,
+      cordon: node.cordon,
+      heard: this.#leases.hears(machine, node.ready !== 'Unknown'),
+      down: node.leaving || (node.ready ?? 'True') !== 'True' || undefined,
+      upkeep: node.upkeep,
+      autoscaled: node.autoscaler && true,
+      instance: node.instance,
+      hostsServer: this.api.bearer.node === machine || undefined,
+    };
+  }
+
+  /** A change that we saw happen is dated by our clock, and one that we found by the Node's. */
+  #tellFaults(machine: string, before: NodeRecord | undefined): void {
+    const now: Seconds = Date.now() / 1000;
+    const idOf = ({ type, class: kind, lastTransitionTime }: NodeRecord['faults'][number]) =>
+      `condition:${type}:${kind}:${lastTransitionTime ?? ''}`;
+    for (const fault of this.nodes.get(machine)?.faults ?? []) {
+      if (before?.faults.map(idOf).includes(idOf(fault))) continue;
+      const { type, status, reason, message, lastTransitionTime } = fault;
+      const text = [`node condition ${type} is ${status}`, reason, message].filter(Boolean).join(': ');
+      const at = before ? now : Math.min(now, secondsOf(lastTransitionTime) || now);
+      this.#listener?.signalled({
+        id: idOf(fault),
+        machine,
+        at,
+        class: fault.class,
+        text: text.slice(0, LIMITS.textLength),
+      });
+    }
+  }
+}

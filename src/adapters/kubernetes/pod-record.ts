@@ -1,0 +1,76 @@
+import { parseDuration, type Seconds } from '../../core/model/time.js';
+import { controllerOf, gpusIn, secondsOf, type ApiPod, type OwnerReference } from './objects.js';
+
+const USUAL_SIGNAL = 'SIGUSR1';
+
+/** All that is kept of a pod. */
+export interface PodRecord {
+  uid: string;
+  namespace: string;
+  name: string;
+  machine: string;
+  owner?: OwnerReference;
+  /** The same for all pods of one run of a workload. */
+  gang: string;
+  /** The Deployment behind its ReplicaSet, as far as the names tell. */
+  deployment?: string;
+  /** It belongs to the machine, as a DaemonSet's or a mirror pod does, and no drain moves it. */
+  resident: boolean;
+  /** The labels that a resident pod needs its Node to have. */
+  needsLabels?: string[];
+  finished: boolean;
+  terminating: boolean;
+  gpus: number;
+  /** It may not be evicted until then. */
+  protectedUntil?: Seconds;
+  fenced: boolean;
+  /** `doneAt` is when it said that its checkpoint is written; without a time in that answer, it is always so. */
+  checkpoint?: { signal: string; grace?: Seconds; doneAt?: Seconds };
+}
+
+export const nameOf = ({ namespace, name }: PodRecord): string => `${namespace}/${name}`;
+
+export function recordPod(pod: ApiPod): PodRecord {
+  const { uid, name, namespace = '', labels = {}, annotations = {}, deletionTimestamp } = pod.metadata;
+  const owner = controllerOf(pod);
+  const resident = owner?.kind === 'DaemonSet' || annotations['kubernetes.io/config.mirror'] !== undefined;
+  const suffix = `-${labels['pod-template-hash']}`;
+  const set = labels['jobset.sigs.k8s.io/jobset-name'] ?? labels['leaderworkerset.sigs.k8s.io/group-key'];
+  return {
+    uid,
+    namespace,
+    name,
+    machine: pod.spec.nodeName ?? '',
+    owner,
+    gang: set === undefined ? (owner?.uid ?? uid) : `${namespace}/${set}`,
+    deployment:
+      owner?.kind === 'ReplicaSet' && owner.name.endsWith(suffix) ? owner.name.slice(0, -suffix.length) : undefined,
+    resident,
+    needsLabels: resident && pod.spec.nodeSelector ? Object.keys(pod.spec.nodeSelector) : undefined,
+    finished: pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed',
+    terminating: deletionTimestamp !== undefined,
+    gpus: pod.spec.containers.reduce((sum, { resources }) => sum + gpusIn(resources?.limits), 0),
+    protectedUntil: protectionOf(pod),
+    fenced: annotations['fleethealth.io/fenced'] === 'true',
+    checkpoint: checkpointOf(pod),
+  };
+}
+
+/** Karpenter's annotation is "true", or a duration from the pod's start. */
+function protectionOf({ metadata: { annotations = {}, creationTimestamp }, status }: ApiPod): Seconds | undefined {
+  const disrupt = annotations['karpenter.sh/do-not-disrupt'] ?? '';
+  if (disrupt === 'true' || annotations['cluster-autoscaler.kubernetes.io/safe-to-evict'] === 'false') return Infinity;
+  const duration = parseDuration(disrupt);
+  return duration === undefined ? undefined : secondsOf(status?.startTime ?? creationTimestamp) + duration;
+}
+
+function checkpointOf({ metadata: { annotations = {} } }: ApiPod): PodRecord['checkpoint'] {
+  const given = annotations['fleethealth.io/checkpoint-signal']?.trim().toUpperCase();
+  if (given === undefined || given === 'FALSE') return undefined;
+  const done = annotations['fleethealth.io/checkpointed']?.trim() ?? '';
+  return {
+    signal: given === '' || given === 'TRUE' ? USUAL_SIGNAL : given.replace(/^(?:SIG)?/, 'SIG').slice(0, 16),
+    grace: parseDuration(annotations['fleethealth.io/checkpoint-grace']?.trim() ?? ''),
+    doneAt: done === 'true' ? Infinity : /^\d{4}-/.test(done) ? secondsOf(done) : undefined,
+  };
+}

@@ -1,0 +1,70 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LIMITS } from '../../core/model/limits.js';
+import type { Signal } from '../../core/model/signal.js';
+import type { ApiClient } from './api-client.js';
+import { controllerOf, type ApiObject, type OwnerReference } from './objects.js';
+import type { PodRecord } from './pod-record.js';
+import type { Pods } from './pods.js';
+
+const ANSWER_WITHIN_MS = 1000;
+const DEEPEST = 4;
+
+/** The owners that we may read, and that often have an owner themselves. */
+const READABLE: Partial<Record<string, string>> = {
+  'apps/v1 ReplicaSet': 'replicasets',
+  'apps/v1 StatefulSet': 'statefulsets',
+  'batch/v1 Job': 'jobs',
+};
+
+/** Names the workload behind a pod: `namespace/kind/name` of its top owner. */
+export class Workloads {
+  /** The owner of each owner that has been read, by UID, oldest first. */
+  readonly #owners = new Map<string, Promise<OwnerReference | undefined>>();
+
+  constructor(
+    private readonly api: ApiClient,
+    private readonly pods: Pods,
+  ) {}
+
+  async attribute(signals: Signal[]): Promise<Signal[]> {
+    const found = new Map<string, Pick<Signal, 'job' | 'jobMachines'> | undefined>();
+    const keyOf = ({ machine, pod }: Signal) => `${machine} ${pod}`;
+    const lookUp = async (signal: Signal) => {
+      if (signal.pod === undefined || signal.job !== undefined || found.has(keyOf(signal))) return;
+      found.set(keyOf(signal), undefined);
+      const pod = await this.pods.identify(signal.machine, signal.pod);
+      if (!pod) return;
+      const jobMachines = this.pods.machinesOf(pod);
+      // Each answer is better than the last, and the one that stands when time is up is used.
+      for await (const job of this.#namesOf(pod)) found.set(keyOf(signal), { job, jobMachines });
+    };
+    await Promise.race([Promise.allSettled(signals.map(lookUp)), sleep(ANSWER_WITHIN_MS, undefined, { ref: false })]);
+    return signals.map((signal) => (signal.job === undefined ? { ...signal, ...found.get(keyOf(signal)) } : signal));
+  }
+
+  async *#namesOf({ namespace, name, owner, deployment }: PodRecord): AsyncGenerator<string> {
+    const job = (kind: string, its: string) => `${namespace}/${kind.toLowerCase()}/${its}`.slice(0, LIMITS.nameLength);
+    if (deployment !== undefined) return yield job('Deployment', deployment);
+    if (!owner) return yield job('Pod', name);
+    let next: OwnerReference | undefined = owner;
+    for (let depth = 0; next && depth < DEEPEST; depth++) {
+      yield job(next.kind, next.name);
+      next = await this.#ownerOf(namespace, next);
+    }
+  }
+
+  async #ownerOf(namespace: string, { apiVersion, kind, name, uid }: OwnerReference) {
+    const plural = READABLE[`${apiVersion} ${kind}`];
+    if (plural === undefined) return undefined;
+    let owner = this.#owners.get(uid);
+    if (!owner) {
+      const path = `/apis/${apiVersion}/namespaces/${namespace}/${plural}/${encodeURIComponent(name)}`;
+      owner = this.api.find<ApiObject>(path).then((object) => object && controllerOf(object));
+      owner.catch(() => this.#owners.delete(uid));
+      this.#owners.set(uid, owner);
+      const [oldest = ''] = this.#owners.keys();
+      if (this.#owners.size > LIMITS.podOwnersKept) this.#owners.delete(oldest);
+    }
+    return owner;
+  }
+}
