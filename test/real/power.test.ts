@@ -1,0 +1,61 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { PASSWORD, startBmc } from '../support/bmc.js';
+import { startFleet } from '../support/fleet.js';
+import { eventually } from '../support/processes.js';
+
+/** A fleet of one machine whose agent has just been killed, with the real fence_ipmilan. */
+async function deadMachine(onFinished, prepare = (_bmc) => {}) {
+  const bmc = await startBmc(onFinished);
+  prepare(bmc);
+  // It stands before the real ipmitool, and notes what a process list would have shown.
+  const real = execFileSync('which', ['ipmitool'], { encoding: 'utf8' }).trim();
+  const noting = `#!/bin/sh\necho "$@" >>${bmc.path('arguments')}\nexec ${real} "$@"\n`;
+  writeFileSync(bmc.path('ipmitool'), noting, { mode: 0o755 });
+
+  const options = { ip: '127.0.0.1', username: 'admin', lanplus: true, cipher: 3, power_timeout: 3, power_wait: 0 };
+  const secrets = { password: { file: bmc.path('password') } };
+  const fleet = await startFleet(
+    {
+      ladder: ['reset-gpu', 'reboot', 'power-cycle'],
+      rules: { silence: { after: '4s' } },
+      power: [{ agent: ['fence_ipmilan'], options, secrets, each: { m1: { ipport: bmc.port } } }],
+    },
+    { agents: ['m1'], onFinished, env: { PATH: `${bmc.path('')}:${process.env.PATH}` } },
+  );
+  await fleet.machines.m1.kill();
+  const everythingSaid = async () =>
+    JSON.stringify([fleet.server.stderr, await fleet.decisions(), await fleet.view('m1'), await fleet.status()]) +
+    readFileSync(bmc.path('arguments'), 'utf8');
+  return { bmc, fleet, everythingSaid };
+}
+
+test.concurrent('a silent machine is power-cycled through IPMI, tested and returned', async ({ onTestFinished }) => {
+  const { bmc, fleet, everythingSaid } = await deadMachine(onTestFinished);
+  await eventually(() => expect(bmc.switched()).toEqual(['off', 'on']));
+  await fleet.reaches('m1', { state: 'Remediating', step: 'power-cycle' });
+
+  fleet.machines.m1.newBoot();
+  await fleet.machines.m1.start();
+  await fleet.reaches('m1', 'Healthy');
+  expect(await fleet.path('m1')).toEqual(['Cordoned', 'Draining', 'power-cycle', 'Validating', 'Healthy']);
+  expect(bmc.switched()).toEqual(['off', 'on']);
+  expect(await everythingSaid()).toContain('chassis power off');
+  expect(await everythingSaid()).not.toContain(PASSWORD);
+});
+
+test.concurrent('one that stays off is quarantined', async ({ onTestFinished }) => {
+  const { fleet } = await deadMachine(onTestFinished, (bmc) => writeFileSync(bmc.path('stuck'), ''));
+  const { waiting } = await fleet.reaches('m1', 'Quarantined');
+  expect(waiting.reason).toContain('it went off, and was not seen to come on again');
+});
+
+test.concurrent('a wrong password switches nothing, and is not repeated', async ({ onTestFinished }) => {
+  const wrong = (bmc) => writeFileSync(bmc.path('password'), 'not-the-password');
+  const { bmc, fleet, everythingSaid } = await deadMachine(onTestFinished, wrong);
+  const { waiting } = await fleet.reaches('m1', 'Quarantined');
+  expect(waiting.reason).toContain('it was not seen to go off');
+  expect(bmc.switched()).toEqual([]);
+  expect(await everythingSaid()).not.toContain('not-the-password');
+});
