@@ -1,9 +1,16 @@
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
+import regexp from 'eslint-plugin-regexp';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
 const impure = 'The core is pure: take the time, randomness and results of I/O as arguments.';
+
+/** No text may cost a pattern more than its length. */
+export const LINEAR_PATTERNS = {
+  'regexp/no-super-linear-backtracking': ['error', { report: 'potential' }],
+  'regexp/no-super-linear-move': ['error', { report: 'potential', ignorePartial: false }],
+};
 
 export default defineConfig(
   { ignores: ['dist', '.cache'] },
@@ -21,7 +28,9 @@ export default defineConfig(
     ignores: ['**/*.test.ts'],
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
+    plugins: { regexp },
     rules: {
+      ...LINEAR_PATTERNS,
       eqeqeq: 'error',
       '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true }],
       '@typescript-eslint/no-confusing-void-expression': [

@@ -1,13 +1,16 @@
 // What the agent costs at rest and in a flood, beside an idle Node process, and how soon a line reaches the server.
 import { spawn } from 'node:child_process';
+import { generateKeyPairSync } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:http';
+import { createServer } from 'node:https';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { certificatesOf } from '../dist/adapters/network/own-certificate.js';
+import { pinOf } from '../dist/adapters/network/trust.js';
 
 const MAIN = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 const REST_MS = 20_000;
@@ -19,8 +22,13 @@ const [log, config] = [join(folder, 'kern.log'), join(folder, 'agent.yaml')];
 writeFileSync(log, '');
 writeFileSync(config, 'actions: {reset-gpu: ["true"]}');
 
+const { privateKey, publicKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+const { cert } = await certificatesOf(privateKey, ['127.0.0.1']);
+const key = privateKey.export({ type: 'pkcs8', format: 'pem' });
+process.env.FLEETHEALTH_PIN = pinOf(publicKey);
+
 const arrivals = new EventEmitter();
-const server = createServer(async (request, response) => {
+const server = createServer({ cert, key }, async (request, response) => {
   const { signals, knownVersion } = await json(request);
   for (const signal of signals) arrivals.emit('signal', signal);
   const answer = JSON.stringify({ version: '1', heartbeat: 10, xids: {}, orders: { mode: 'act', state: 'Healthy' } });
@@ -29,7 +37,7 @@ const server = createServer(async (request, response) => {
 await once(server.listen(0, '127.0.0.1'), 'listening');
 
 const node = (...args) => spawn(process.execPath, args, { stdio: 'ignore' });
-const url = `http://127.0.0.1:${server.address().port}`;
+const url = `https://127.0.0.1:${server.address().port}`;
 const agent = (name, ...args) => node(MAIN, 'agent', '--server', url, '--data-dir', join(folder, name), ...args);
 const mebibytes = ({ pid }, field) =>
   (new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1] / 1024).toFixed(0);

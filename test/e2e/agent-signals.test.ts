@@ -148,7 +148,7 @@ test('bad usage names the cure', async () => {
     expect(code).toBe(2);
     return stderr;
   };
-  expect(await refusal('--server', 'control-1:7410')).toContain('like http://');
+  expect(await refusal('--server', 'control-1:7410')).toMatch(/like https?:/);
   expect(await refusal('--log', rig.path(''))).toContain('it is a folder');
   rig.write('bad.yaml', 'actions:\n  rebot: [true]\n  drain: my-drain --now\n');
   expect(await refusal('--config', rig.path('bad.yaml'))).toMatch(/:3: actions.drain is not a list[^]*:2: .*"reboot"/);

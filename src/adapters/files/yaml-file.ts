@@ -8,9 +8,13 @@ const MISTAKES_SHOWN = 10;
 
 /** Reads a YAML or JSON file. Throws an `InputError` that gives the line and the cure of each mistake. */
 export function readYamlFile<T>(path: string, schema: z.ZodType<T>): T {
+  return parseYaml(readTextFile(path), path, schema);
+}
+
+export function parseYaml<T>(written: string, path: string, schema: z.ZodType<T>): T {
   const lineCounter = new LineCounter();
   // Text that is pasted from a web page brings no-break spaces, which YAML takes for letters.
-  const text = readTextFile(path).replace(/\r\n?/g, '\n').replaceAll('\u00a0', ' ');
+  const text = written.replace(/\r\n?/g, '\n').replaceAll('\u00a0', ' ');
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
   const place = (offset: number) => `${path}:${lineCounter.linePos(offset).line}`;
 

@@ -16,7 +16,7 @@ export function expectationFacts({ gpus, nvlinks = new Map(), links = [] }: Expe
 
 /** The links in those facts. The number of GPUs is also an option, and is read as that. */
 export function expectedLinks(facts: Record<string, string | undefined>): Omit<Expectations, 'gpus'> {
-  const pairs = [...(facts.FLEETHEALTH_NVLINKS ?? '').matchAll(/([0-9a-f:]+)=(\d+)/g)];
+  const pairs = [...(facts.FLEETHEALTH_NVLINKS ?? '').matchAll(/([0-9a-f:]{1,32})=(\d+)/g)];
   return {
     nvlinks: new Map(pairs.map(([, pci = '', count]) => [pci, Number(count)])),
     links: facts.FLEETHEALTH_LINKS?.split(',').filter(Boolean),

@@ -55,9 +55,14 @@ export function parseQueryXml(output: string): Reading {
 }
 
 function elementAt(xml: string, path: string): string | undefined {
-  let inner: string | undefined = xml;
-  for (const name of path.split(' ')) inner = new RegExp(`<(${name})>([^]*?)</\\1>`).exec(inner ?? '')?.[2];
-  return inner?.trim();
+  let inner = xml;
+  for (const names of path.split(' ')) {
+    const opening = new RegExp(`<(?:${names})>`).exec(inner);
+    const end = opening ? inner.indexOf(opening[0].replace('<', '</'), opening.index) : -1;
+    if (!opening || end < 0) return undefined;
+    inner = inner.slice(opening.index + opening[0].length, end);
+  }
+  return inner.trim();
 }
 
 /** Before Turing the total is given. Since then it is split by kind of memory. */

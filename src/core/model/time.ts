@@ -13,7 +13,7 @@ export const DURATION_PATTERN = /^(?:\d{1,12}(?:\.\d{1,9})? ?(?:ms|s|m|h|d|w) ?)
 export function parseDuration(text: string): Seconds | undefined {
   if (!DURATION_PATTERN.test(text)) return undefined;
   let total = 0;
-  for (const [, amount, unit = ''] of text.matchAll(/([\d.]+) ?([a-z]+)/g)) {
+  for (const [, amount, unit = ''] of text.matchAll(/([\d.]{1,22}) ?([a-z]+)/g)) {
     total += Number(amount) * (UNITS[unit] ?? 0);
   }
   return total;
