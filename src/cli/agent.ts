@@ -18,6 +18,7 @@ import { trustFor } from '../adapters/network/trust.js';
 import { NvidiaSmi } from '../adapters/nvidia/nvidia-smi.js';
 import { InputError } from '../core/model/errors.js';
 import { isMachineName, NAME_RULE } from '../core/model/names.js';
+import { parseServers, SERVERS_FORM } from '../core/model/servers.js';
 import { AgentState } from '../services/agent/agent-state.js';
 import { runAgent, type AgentSetup } from '../services/agent/agent.js';
 import { GpuSource } from '../services/agent/gpu-source.js';
@@ -29,7 +30,7 @@ const KMSG = '/dev/kmsg';
 const BUILT_IN_BURN_IN = [process.execPath, fileURLToPath(new URL('main.js', import.meta.url)), 'burn-in'];
 
 interface Options {
-  server: URL;
+  server: URL[];
   name: string;
   config?: string;
   dataDir: string;
@@ -37,7 +38,7 @@ interface Options {
 }
 
 export function define(command: Command): void {
-  const server = new Option('--server <url>', "the server's address").env('FLEETHEALTH_SERVER');
+  const server = new Option('--server <url>', "the server's address, or several with commas").env('FLEETHEALTH_SERVER');
   command
     .addOption(server.argParser(serverArgument).makeOptionMandatory())
     .option('--name <name>', "this machine's name in the fleet", hostname())
@@ -56,7 +57,8 @@ async function start({ server, name, config: configPath, dataDir, log: logPath }
   if (!isMachineName(name)) throw new InputError(`"${name}" is not a machine name: give --name, and ${NAME_RULE}`);
   const config = configPath === undefined ? {} : await readConfig(configPath);
   const host = linuxHost(config.bootIdFile);
-  const trust = trustFor(server);
+  // A bad pin is refused before the data folder is touched.
+  for (const url of server) trustFor(url);
   await claimDataDir(dataDir, () => {
     state.save();
     own.save();
@@ -70,7 +72,7 @@ async function start({ server, name, config: configPath, dataDir, log: logPath }
   );
   const setup: AgentSetup = {
     actions: { 'burn-in': BUILT_IN_BURN_IN, ...config.actions },
-    server: httpServer(server, { trust, own, joinToken: () => process.env.FLEETHEALTH_JOIN_TOKEN?.trim() }),
+    server: httpServer(server, { trustOf: trustFor, own, joinToken: () => process.env.FLEETHEALTH_JOIN_TOKEN?.trim() }),
     log: openLog(resolve(logPath), state),
     links: sysfsLinks(config.links),
     gpus: new GpuSource(state, new NvidiaSmi(), config.gpus),
@@ -80,7 +82,7 @@ async function start({ server, name, config: configPath, dataDir, log: logPath }
     workloads: new ProcWorkloads(),
     commands: new LocalCommands(dataDir),
   };
-  state.log(`${name}: following ${logPath}, reporting to ${server.origin}`);
+  state.log(`${name}: following ${logPath}, reporting to ${server.map(({ origin }) => origin).join(', ')}`);
   await runAgent(state, setup, stop);
   // An action that hangs must not hold up the machine's shutdown.
   process.exit(0);
@@ -100,7 +102,8 @@ async function readConfig(path: string): Promise<AgentSettings> {
   return (await import('../adapters/files/agent-config-file.js')).readAgentConfig(path);
 }
 
-function serverArgument(text: string): URL {
-  if (/^https?:\/\//i.test(text) && URL.canParse(text)) return new URL(text);
-  throw new InvalidArgumentError('Write an address like https://control-1:7410.');
+function serverArgument(text: string): URL[] {
+  const urls = parseServers(text);
+  if (!urls) throw new InvalidArgumentError(`Write ${SERVERS_FORM}.`);
+  return urls;
 }

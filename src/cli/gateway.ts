@@ -8,6 +8,7 @@ import { createMetrics } from '../adapters/proxy/metrics.js';
 import { connectUpstreams } from '../adapters/proxy/upstreams.js';
 import { weightsFrom } from '../adapters/proxy/weights.js';
 import { InputError } from '../core/model/errors.js';
+import { parseServers } from '../core/model/servers.js';
 import type { ReadWeights } from '../ports/gateway.js';
 import type { Log } from '../ports/log.js';
 import { gatewayConfigSchema, type GatewayConfig } from '../services/gateway/config.js';
@@ -43,10 +44,11 @@ function weightsFor(config: GatewayConfig, log: Log): ReadWeights | undefined {
     log.warn('no machine states are followed: set "server" or FLEETHEALTH_SERVER');
     return undefined;
   }
-  if (!gatewayConfigSchema.shape.server.safeParse(server).success) {
+  const urls = parseServers(server);
+  if (!urls) {
     throw new InputError(`FLEETHEALTH_SERVER is "${server}": write a URL like http://fleethealth:7410`);
   }
-  return weightsFrom(server, process.env.FLEETHEALTH_TOKEN?.trim(), machines);
+  return weightsFrom(urls, process.env.FLEETHEALTH_TOKEN?.trim(), machines);
 }
 
 export async function startGateway(config: GatewayConfig, log: Log, readWeights?: ReadWeights) {

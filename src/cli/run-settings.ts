@@ -4,6 +4,7 @@ import { InputError } from '../core/model/errors.js';
 import { machineName, written } from '../core/model/fields.js';
 import { LIMITS } from '../core/model/limits.js';
 import { DAY } from '../core/model/time.js';
+import { parseServers, SERVERS_FORM } from '../core/model/servers.js';
 import { check, describeMistake } from '../core/model/validation.js';
 import { jobName } from '../core/rendezvous/fields.js';
 import type { Flags } from './run-flags.js';
@@ -80,9 +81,7 @@ const rendezvousConf = z
 const settings = z.object({
   '--job': jobName.optional(),
   '--machine': machineName,
-  '--server': matching('an address like http://control-1:7410', /^https?:\/\//i, (text) =>
-    URL.canParse(text) ? new URL(text) : undefined,
-  ).optional(),
+  '--server': matching(SERVERS_FORM, /^https?:\/\//i, parseServers).optional(),
   '--nnodes': machines.prefault('1'),
   '--nproc-per-node': workers.prefault('1'),
   '--max-restarts': whole(0, 2 ** 31).optional(),

@@ -33,7 +33,10 @@ export function define(command: Command): void {
     .argument('[args...]', 'its arguments')
     .option('--job <name>', "the job's name, the same on every machine (default: --rdzv-id)")
     .option('--machine <name>', "this machine's name in the fleet (default: FLEETHEALTH_MACHINE, or its host name)")
-    .option('--server <url>', 'the server (default: FLEETHEALTH_SERVER); FLEETHEALTH_TOKEN holds the token')
+    .option(
+      '--server <url>',
+      'the server, or several with commas (default: FLEETHEALTH_SERVER); FLEETHEALTH_TOKEN holds the token',
+    )
     .addHelpText('after', '\nAs with torchrun, flags may be spelt with underscores, or given as PET_ variables.');
   addTorchrunFlags(command);
   command.action((script: string, args: string[]) => {
@@ -54,7 +57,7 @@ async function run(given: Settings, script: string, args: string[]): Promise<voi
   const identity = identityOf(given, script, id);
   const master = masterOf(given);
   const isAlone = !server || given['--nnodes'].max === 1;
-  const address = given['--local-addr'] ?? master.address ?? (isAlone ? '127.0.0.1' : await addressTowards(server));
+  const address = given['--local-addr'] ?? master.address ?? (isAlone ? '127.0.0.1' : await addressTowards(server[0]));
   const terms = termsOf(given, { address, workers: await countWorkers(given['--nproc-per-node'], python) });
   const rendezvous = await rendezvousAt(server);
 
@@ -97,7 +100,7 @@ async function run(given: Settings, script: string, args: string[]): Promise<voi
   }
 }
 
-async function rendezvousAt(server: URL | undefined): Promise<Rendezvous> {
+async function rendezvousAt(server: URL[] | undefined): Promise<Rendezvous> {
   if (!server) return (await import('../services/jobs/local-rendezvous.js')).localRendezvous(now);
   const token = process.env.FLEETHEALTH_TOKEN?.trim();
   if (token && /[^!-~]/.test(token)) {

@@ -36,7 +36,7 @@ test('over TLS, every client gets in by the pin or the CA, and no token is logge
 
   process.env.FLEETHEALTH_CA = ca;
   onTestFinished(() => void delete process.env.FLEETHEALTH_CA);
-  const weights = await weightsFrom(fleet.url, fleet.token, ['gpu-1'])(new AbortController().signal);
+  const weights = await weightsFrom([new URL(fleet.url)], fleet.token, ['gpu-1'])(new AbortController().signal);
   expect([...weights]).toEqual([['gpu-1', 1]]);
 
   const { pin } = fleet;

@@ -1,14 +1,16 @@
 import { createHash } from 'node:crypto';
 import { messageOf } from '../../core/model/errors.js';
 import { ENROL_PATH, SYNC_PATH } from '../../core/model/protocol.js';
+import { MINUTE } from '../../core/model/time.js';
 import type { Answer, Server } from '../../ports/agent.js';
 import type { AgentToken } from '../agent-store/agent-token.js';
+import { LeaderFinder, NoLeader } from '../network/leader-finder.js';
 import type { Trust } from '../network/trust.js';
-import { poster, type Reply } from './poster.js';
+import { poster, type Post, type Reply } from './poster.js';
 import { parseResponse, problemIn } from './responses.js';
 
 export interface Credentials {
-  trust: Trust;
+  trustOf: (url: URL) => Trust;
   own: AgentToken;
   /** Asked at each enrolment, and sent with nothing else. */
   joinToken: () => string | undefined;
@@ -16,9 +18,34 @@ export interface Credentials {
 
 const GONE = 410;
 
-/** The server at `url`. Whenever that does not know the agent's own token, the agent enrols it. */
-export function httpServer(url: URL, { trust, own, joinToken }: Credentials): Server {
-  const post = poster(url, trust);
+/** Whichever of the servers leads. */
+export function httpServer(urls: readonly URL[], credentials: Credentials): Server {
+  const finder = new LeaderFinder(
+    urls.map((url) => {
+      const post = poster(url, credentials.trustOf(url));
+      const readiness = async (signal: AbortSignal) =>
+        (await post('/readyz', undefined, undefined, { timeout: MINUTE, signal })).status;
+      return { url, readiness, server: oneServer(url, post, credentials) };
+    }),
+  );
+  return {
+    async sync(request, timeout, signal) {
+      try {
+        const leader = await finder.find();
+        const answer = await leader.server.sync(request, timeout, signal);
+        // The agent itself cuts a held request short when it has news.
+        if (!answer.response && !signal?.aborted) finder.lost(leader);
+        return answer;
+      } catch (error) {
+        if (error instanceof NoLeader) return { failure: error.message };
+        throw error;
+      }
+    },
+  };
+}
+
+/** Whenever it does not know the agent's own token, the agent enrols it. */
+function oneServer(url: URL, post: Post, { own, joinToken }: Credentials): Server {
   return {
     async sync(request, timeout, signal) {
       const sync = () => post(SYNC_PATH, own.value, request, { timeout, signal });

@@ -16,7 +16,8 @@ export interface Reply {
 export type Post = (
   path: string,
   token: string | undefined,
-  body: object,
+  /** Without one, it is a GET. */
+  body: object | undefined,
   limits: { timeout: Seconds; signal?: AbortSignal },
 ) => Promise<Reply>;
 
@@ -35,7 +36,7 @@ export function poster(url: URL, trust: Trust): Post {
       void connections.then((connect) => connect(url.hostname, port)).then((socket) => done(null, socket), done);
     Object.assign(agent, { createConnection });
   }
-  const target = { method: 'POST', agent, port, host: url.hostname.replace(/^\[|\]$/g, '') };
+  const target = { agent, port, host: url.hostname.replace(/^\[|\]$/g, '') };
 
   return async (path, token, body, { timeout, signal }) => {
     const headers = {
@@ -48,7 +49,12 @@ export function poster(url: URL, trust: Trust): Post {
     try {
       return await new Promise<Reply>((resolve, reject) => {
         signal?.throwIfAborted();
-        const options = { ...target, headers, path: withoutEndSlashes(url.pathname) + path };
+        const options = {
+          ...target,
+          method: body ? 'POST' : 'GET',
+          headers,
+          path: withoutEndSlashes(url.pathname) + path,
+        };
         const outgoing = http.request(options, (incoming) => void readReply(incoming).then(resolve, reject));
         // A request that still waits for its socket tells nobody that it was destroyed.
         giveUp = () => (outgoing.destroy(), reject(new Error('no answer in time')));

@@ -1,13 +1,10 @@
-import { request as send } from 'undici';
 import * as z from 'zod';
 import { messageOf } from '../../core/model/errors.js';
 import { LIMITS } from '../../core/model/limits.js';
-import { withoutEndSlashes } from '../../core/model/words.js';
 import { JOB_SYNC_PATH, type LauncherResponse } from '../../core/rendezvous/protocol.js';
 import type { Rendezvous } from '../../ports/launcher.js';
 import { parseJson, problemIn } from '../agent-client/responses.js';
-import { serverDispatcher } from '../network/dispatcher.js';
-import { trustFor } from '../network/trust.js';
+import { LeaderClient } from '../network/leader-client.js';
 
 const known = { run: z.int().optional(), restarts: z.int() };
 const launcherResponse: z.ZodType<LauncherResponse> = z.object({
@@ -37,28 +34,25 @@ const launcherResponse: z.ZodType<LauncherResponse> = z.object({
   ]),
 });
 
-export function httpRendezvous(url: URL, token: string | undefined): Rendezvous {
-  const dispatcher = serverDispatcher(trustFor(url), { maxResponseSize: LIMITS.requestBytes, connectTimeout: 3000 });
-  const target = new URL(withoutEndSlashes(url.pathname) + JOB_SYNC_PATH, url);
+export function httpRendezvous(urls: readonly URL[], token: string | undefined): Rendezvous {
+  const servers = new LeaderClient(urls, { maxResponseSize: LIMITS.requestBytes, connectTimeout: 3000 });
   const headers = { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) };
   return {
     async sync(request, signal) {
       try {
-        const answer = await send(target, {
+        const reply = await servers.request(JOB_SYNC_PATH, {
           method: 'POST',
           headers,
           body: JSON.stringify(request),
-          dispatcher,
           signal,
         });
-        const [status, body] = [answer.statusCode, await answer.body.text()];
+        const { server, status, body } = reply;
         const response = status === 200 ? launcherResponse.safeParse(parseJson(body)).data : undefined;
         if (response) return { response };
-        const failure = `${url.origin} answered ${status}: ${problemIn(body) ?? 'that is not how a fleethealth server does'}`;
-        return { failure, status, retryAfter: answer.headers['retry-after']?.toString() };
+        const failure = `${server} answered ${status}: ${problemIn(body) ?? 'that is not how a fleethealth server does'}`;
+        return { failure, status, retryAfter: reply.headers['retry-after']?.toString() };
       } catch (error) {
-        const cause = error instanceof AggregateError ? (error.errors[0] as unknown) : error;
-        return { failure: `cannot reach ${url.origin}: ${messageOf(cause)}` };
+        return { failure: messageOf(error) };
       }
     },
   };

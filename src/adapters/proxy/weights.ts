@@ -1,12 +1,10 @@
-import { request } from 'undici';
 import * as z from 'zod';
-import { Failure, messageOf } from '../../core/model/errors.js';
+import { Failure } from '../../core/model/errors.js';
 import { LIMITS } from '../../core/model/limits.js';
 import { foldNames } from '../../core/model/names.js';
-import { withoutEndSlashes } from '../../core/model/words.js';
 import type { ReadWeights } from '../../ports/gateway.js';
-import { serverDispatcher } from '../network/dispatcher.js';
-import { trustFor } from '../network/trust.js';
+import { parseJson } from '../agent-client/responses.js';
+import { LeaderClient } from '../network/leader-client.js';
 
 const TIMEOUT_MS = 5000;
 /** Half of what common proxies allow a request's first line. */
@@ -16,20 +14,18 @@ const TOKEN_CURE = 'set FLEETHEALTH_TOKEN to one from "fleethealth token create 
 const listSchema = z.object({ items: z.array(z.object({ name: z.string(), weight: z.number().min(0).max(1) })) });
 
 /** Reads these machines' weights from the control plane. */
-export function weightsFrom(server: string, token: string | undefined, machines: readonly string[]): ReadWeights {
+export function weightsFrom(urls: readonly URL[], token: string | undefined, machines: readonly string[]): ReadWeights {
   const headers = token ? { authorization: `Bearer ${token}` } : {};
-  const dispatcher = serverDispatcher(trustFor(new URL(server)), { connectTimeout: TIMEOUT_MS });
-  const urls = queriesFor([...new Set(machines)]).map((query) => `${withoutEndSlashes(server)}/v1/machines?${query}`);
+  const servers = new LeaderClient(urls, { connectTimeout: TIMEOUT_MS });
+  const paths = queriesFor([...new Set(machines)]).map((query) => `/v1/machines?${query}`);
 
-  async function read(url: string, signal: AbortSignal) {
-    const { statusCode, body } = await request(url, { headers, signal, dispatcher }).catch((error: unknown) => {
-      throw new Failure(`cannot reach ${server}: ${messageOf(error)}`);
-    });
-    const list = listSchema.safeParse(await body.json().catch(() => undefined));
-    if (statusCode === 401 || statusCode === 403) {
+  async function read(path: string, signal: AbortSignal) {
+    const { server, status, body } = await servers.request(path, { headers, signal });
+    const list = listSchema.safeParse(parseJson(body));
+    if (status === 401 || status === 403) {
       throw new Failure(`${server} ${token ? 'refuses the token' : 'needs a token'}: ${TOKEN_CURE}`);
     }
-    if (statusCode !== 200 || !list.success) throw new Failure(`${server} gave no list of machines (${statusCode})`);
+    if (status !== 200 || !list.success) throw new Failure(`${server} gave no list of machines (${status})`);
     return list.data.items;
   }
 
@@ -40,14 +36,15 @@ export function weightsFrom(server: string, token: string | undefined, machines:
     stop.addEventListener('abort', abort);
     try {
       const weights = new Map<string, number>();
-      for (const url of urls) {
-        for (const { name, weight } of await read(url, controller.signal)) weights.set(name, weight);
+      for (const path of paths) {
+        for (const { name, weight } of await read(path, controller.signal)) weights.set(name, weight);
         timer.refresh();
       }
       return weights;
     } finally {
       clearTimeout(timer);
       stop.removeEventListener('abort', abort);
+      if (stop.aborted) servers.hangUp();
     }
   };
 }

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { listenAddress, machineNames, positiveDuration } from '../../core/model/fields.js';
 import { LIMITS } from '../../core/model/limits.js';
+import { parseServers, SERVERS_FORM } from '../../core/model/servers.js';
 import { DAY } from '../../core/model/time.js';
 import type { Address } from '../../core/traffic/balancer.js';
 import { budget, size } from './fields.js';
@@ -58,9 +59,12 @@ export const gatewayConfigSchema = z.strictObject({
   listen: listenAddress.prefault('127.0.0.1:8000').describe('Where clients connect.'),
   metrics: listenAddress.optional().describe("Where to serve the gateway's own /metrics and /healthz."),
   server: z
-    .url({ protocol: /^https?$/, error: 'is not a URL: write it like http://fleethealth:7410' })
+    .string()
+    .refine(parseServers, `is not a URL: write ${SERVERS_FORM}`)
     .optional()
-    .describe('The control plane whose machine states to follow. Default: FLEETHEALTH_SERVER.'),
+    .describe(
+      'The control plane whose machine states to follow: one URL, or several with commas. Default: FLEETHEALTH_SERVER.',
+    ),
   upstreams,
   concurrency: z.int().min(1).max(10_000).default(256).describe('Requests at once on an upstream of full weight.'),
   shedAfter: wait.prefault('5s').describe('How long a request of normal priority may wait for room.'),

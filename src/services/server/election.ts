@@ -48,6 +48,9 @@ export class Election {
         if (seen.term !== watched?.term || seen.beat !== watched.beat) watched = { ...seen, since: elapsed() };
         const isFree = seen.isVacant || seen.term === this.#resigned || askedAt - watched.since >= LEASE;
         const term = isFree ? await lease.takeOver(seen) : undefined;
+        if (term !== undefined && !seen.isVacant && seen.term !== this.#resigned) {
+          log.warn(`taking over: the leader has not renewed its lease for ${LEASE}s`);
+        }
         if (term !== undefined) return term;
       } catch (error) {
         if (error instanceof UnfitStore) throw error;

@@ -1,0 +1,35 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { epochAfter } from '../rendezvous/world.js';
+import { restoration } from './restoration.js';
+
+const MADE_AT = 1_800_000_000;
+const stored = (kind, value) => ({ kind, key: 'fleet', value });
+const restoredEpoch = (epoch, now) =>
+  restoration([stored('epoch', epoch)], MADE_AT, now).facts.find(({ kind }) => kind === 'epoch').value;
+
+test('epochs rise past those that the backup never saw, also where a wrong clock had put them ahead', () => {
+  const seconds = fc.integer({ min: 1, max: 10 ** 6 });
+  fc.assert(
+    fc.property(fc.integer({ min: -1e9, max: 1e9 }), fc.array(seconds), seconds, (aheadMs, gaps, pause) => {
+      const backedUp = MADE_AT * 1000 + aheadMs;
+      let [epoch, now] = [backedUp, MADE_AT];
+      // The same backup is restored twice, with more rounds in between.
+      for (let time = 0; time < 2; time++) {
+        for (const gap of gaps) epoch = epochAfter(epoch, (now += gap));
+        const next = epochAfter(restoredEpoch(backedUp, (now += pause)), now);
+        expect(next).toBeGreaterThan(epoch);
+        epoch = next;
+      }
+    }),
+  );
+});
+
+test('a clock that is before the backup is refused', () => {
+  expect(() => restoration([], MADE_AT, MADE_AT - 7200)).toThrow(/will be made in 2h.*set the clock/);
+});
+
+test('a fleet that was released stays so', () => {
+  const { facts } = restoration([stored('pause', { at: 1, by: 'ana', released: true })], MADE_AT, MADE_AT);
+  expect(facts.find(({ kind }) => kind === 'pause').value).toMatchObject({ by: 'restore', released: true });
+});

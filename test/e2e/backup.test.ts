@@ -1,0 +1,132 @@
+import {
+  copyFileSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { openSqlite } from '../../src/adapters/sql/sqlite.js';
+import { fleetTest, ONE_RESET, startFleet, xidLine } from '../support/fleet.js';
+import { eventually, run, scratch } from '../support/processes.js';
+import { nothing, signal } from '../support/store-contract.js';
+import { launchToy } from '../support/toy-job.js';
+
+test.for(['restore', 'a plain copy'])(
+  'a backup of a running server, put back by %s, starts paused and hands out no old epoch',
+  async (way) => {
+    const fleet = await startFleet({}, { agents: ['a1', 'a2'] });
+    const { a1, a2 } = fleet.machines;
+    const [file, store] = [join(fleet.folder, 'backup'), join(fleet.dataDir, 'fleethealth.db')];
+    const job = launchToy(fleet, 'm1', fleet.clientEnv());
+    await job.round(1);
+    a1.hold('reset-gpu');
+    a1.log(xidLine(48));
+    await a1.called(['cordon', 'drain', 'reset-gpu']);
+    const backup = await run(['backup', file, '--data-dir', fleet.dataDir, '--json']);
+    expect(JSON.parse(backup.stdout)).toEqual({ store, file, bytes: statSync(file).size });
+    expect(statSync(file).mode & 0o777).toBe(0o600);
+
+    a1.letGo('reset-gpu');
+    await fleet.travels('a1', ONE_RESET.path);
+    job.fail();
+    await job.round(2);
+    await fleet.post('/v1/signals', [{ machine: 'a1', class: 'notice', id: 'after the backup' }]);
+    await fleet.killServer();
+    // The log of the store that is being replaced is still there.
+    expect(statSync(`${store}-wal`).size).toBeGreaterThan(0);
+    if (way === 'restore') {
+      rmSync(store);
+      expect(await run(['restore', file, '--data-dir', fleet.dataDir])).toMatchObject({ code: 0 });
+    } else {
+      copyFileSync(file, store);
+    }
+    await fleet.startServer();
+
+    expect((await fleet.status()).paused).toMatchObject({
+      by: 'restore',
+      reason: expect.stringContaining('a backup of'),
+    });
+    expect((await fleet.signals('a1')).map(({ xid }) => xid)).toEqual([48]);
+    const [first, second, third] = await job.round(3);
+    expect(first < second && second < third).toBe(true);
+    a2.log(xidLine(48));
+    await eventually(async () => expect((await fleet.view('a2')).verdict).toBeDefined());
+    await a2.idles(2);
+    expect(a2.calls()).toEqual([]);
+
+    await fleet.cli('resume');
+    await fleet.restartServer();
+    expect((await fleet.status()).paused).toBeUndefined();
+    await a2.called(ONE_RESET.calls);
+    expect(a1.calls().filter((call) => call === 'reset-gpu')).toHaveLength(1);
+  },
+);
+
+fleetTest('backup and restore overwrite nothing but an earlier backup', async (startFleet) => {
+  const fleet = await startFleet();
+  const [file, notes, other] = ['backup', 'notes', 'other'].map((name) => join(fleet.folder, name));
+  const store = join(fleet.dataDir, 'fleethealth.db');
+  const refuses = async (verb, path, code, cause, dataDir = fleet.dataDir) =>
+    expect(await fleet.cli(verb, path, '--data-dir', dataDir)).toMatchObject({
+      code,
+      stderr: expect.stringContaining(cause),
+    });
+  writeFileSync(notes, 'notes');
+  for (let time = 0; time < 2; time++) await refuses('backup', file, 0, 'keep a copy');
+  await Promise.all([
+    refuses('backup', notes, 2, 'is not an earlier backup'),
+    refuses('backup', store, 2, 'is not an earlier backup'),
+    refuses('backup', join(other, 'nowhere', 'backup'), 2, 'cannot write in the folder'),
+    refuses('backup', file, 2, 'there is no store at', other),
+    refuses('restore', file, 1, 'a server is using'),
+    refuses('restore', notes, 2, 'is not a backup', other),
+  ]);
+  expect(readFileSync(notes, 'utf8')).toBe('notes');
+  await fleet.killServer();
+  await refuses('restore', file, 1, 'there is a store at');
+
+  truncateSync(file, statSync(file).size / 2);
+  await refuses('restore', file, 1, 'malformed', other);
+  expect(readdirSync(other)).toEqual(['lock']);
+});
+
+test('a server prunes what is older than its retention, and a pruned id does not count again', async () => {
+  const fleet = await startFleet({ mode: 'observe', retention: '30d', fleet: [{ name: 'a1' }] });
+  await fleet.killServer();
+  const store = await openSqlite(join(fleet.dataDir, 'fleethealth.db'));
+  const daysAgo = (days) => Date.now() / 1000 - days * 86_400;
+  const old = Array.from({ length: 1500 }, (_, index) => signal(`old-${index}`, 'a1', daysAgo(31)));
+  await store.commit(await store.lead(), {
+    ...nothing,
+    signals: [...old, signal('young', 'a1', daysAgo(29)), signal('last', 'a1', daysAgo(1))],
+  });
+  await store.close();
+
+  await fleet.startServer();
+  const ids = async () => (await fleet.signals()).map(({ id }) => id);
+  await eventually(async () => expect(await ids()).toEqual(['young', 'last']));
+  await fleet.post('/v1/signals', [{ machine: 'a1', class: 'off-bus', id: 'old-7' }]);
+  expect(await ids()).toEqual(['young', 'last']);
+  expect((await fleet.view('a1')).verdict).toBeUndefined();
+});
+
+test('a bad address of a store is refused without being shown', async () => {
+  const folder = scratch();
+  writeFileSync(join(folder, 'config.yaml'), 'store: mysql://ana:swordfish@127.0.0.1/fleet');
+  const { code, stderr } = await run([
+    'serve',
+    '--config',
+    join(folder, 'config.yaml'),
+    '--data-dir',
+    join(folder, 'data'),
+  ]);
+  expect(code).toBe(2);
+  expect(stderr).toContain('config.yaml:1: store is not the address of a PostgreSQL database');
+  expect(stderr).not.toContain('swordfish');
+  expect(existsSync(join(folder, 'data'))).toBe(false);
+});
