@@ -23,17 +23,16 @@ const get = async (path) => (await app.request(path, { headers: { authorization:
 const changes = async () => `/v1/overview?after=${JSON.parse(await get('/v1/overview')).cursor}`;
 
 async function measure(what, path) {
-  const times = [];
   let answer;
+  const began = process.cpuUsage();
   for (let look = 0; look < LOOKS; look++) {
     await setImmediate();
-    const began = performance.now();
     answer = await get(path);
-    times.push(performance.now() - began);
   }
-  const median = times.sort((a, b) => a - b)[LOOKS / 2];
+  const { user, system } = process.cpuUsage(began);
+  const cpuMs = (user + system) / 1000 / LOOKS;
   console.log(
-    `${what.padEnd(36)}${median.toFixed(1).padStart(7)} ms${(answer.length / 1000).toFixed(1).padStart(9)} kB`,
+    `${what.padEnd(36)}${cpuMs.toFixed(1).padStart(7)} ms of CPU${(answer.length / 1000).toFixed(1).padStart(9)} kB`,
   );
 }
 

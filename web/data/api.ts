@@ -1,4 +1,6 @@
-const TIMEOUT_MS = 8000;
+const ANSWER_WITHIN_MS = 8000;
+/** A large fleet takes a while over a slow link. */
+const END_WITHIN_MS = 60_000;
 const KEY = 'fleethealth.token';
 /** These would let a line from a log turn the text around it back to front. */
 const DIRECTION_MARKS = /[\u202a-\u202e\u2066-\u2069]/g;
@@ -22,15 +24,18 @@ export function keepToken(token: string | undefined, { beyondTab = false } = {})
 
 /** Gets the path, or with a body posts to it. The token goes in a header, so no other site can act with it. */
 export async function call<Answer>(path: string, body?: object): Promise<Answer> {
+  const silence = new AbortController();
+  const timer = setTimeout(() => silence.abort(), ANSWER_WITHIN_MS);
   const response = await fetch(`v1/${path}`, {
     method: body ? 'POST' : 'GET',
     body: body && JSON.stringify(body),
     headers: { authorization: `Bearer ${currentToken() ?? ''}`, 'content-type': 'application/json' },
     cache: 'no-store',
-    signal: AbortSignal.timeout(TIMEOUT_MS),
+    signal: AbortSignal.any([silence.signal, AbortSignal.timeout(END_WITHIN_MS)]),
   }).catch(() => {
-    throw new Error('the server does not answer');
+    throw new Error('no answer came');
   });
+  clearTimeout(timer);
   if (!response.headers.get('content-type')?.includes('json')) {
     throw new Error(`something other than the server answered, with ${response.status}`);
   }

@@ -41,9 +41,20 @@ export function viewMachine({ context, controller }: ControlPlane, name: string,
   const nodeProblem = node || context.config.scheduler === 'none' ? node?.problem : 'its scheduler does not list it';
   const sums =
     waiting?.for === 'governor' && governor ? `: ${outlook(controller.capacity.around(name), governor)}` : '';
+  // No spread: V8 is many times slower to add fields to one, and a list has thousands of these.
   return {
-    ...{ name, state, since: repair.since || undefined, weight: weightOf(state, governor), mode },
-    ...{ pool, gpus: gpusOf(context, machine), model, link, rack, power, elastic },
+    name,
+    state,
+    since: repair.since || undefined,
+    weight: weightOf(state, governor),
+    mode,
+    pool,
+    gpus: gpusOf(context, machine),
+    model,
+    link,
+    rack,
+    power,
+    elastic,
     agent: !report ? 'none' : report.stopping ? 'stopped' : facts.silence.get(name) ? 'silent' : 'up',
     problem: [report?.problem, nodeProblem].filter(Boolean).join('; ') || undefined,
     step: state === 'Remediating' ? repair.attempt?.task.kind : undefined,
