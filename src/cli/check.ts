@@ -20,12 +20,18 @@ export function define(command: Command): void {
   command
     .option('--data-dir <folder>', "the agent's data folder", defaultDataDir('agent'))
     .option('--json', 'print one JSON object')
+    .option('--slurm', "as Slurm's Prolog or HealthCheckProgram: drain this node on a problem, and exit 0 on unknown")
     .addHelpText('after', '\nExits 0 if the machine may take work, 1 if a GPU is marked, and 2 if that is not known.')
-    .action(async ({ dataDir, json }: { dataDir: string; json?: boolean }) => {
+    .action(async ({ dataDir, json, slurm }: { dataDir: string; json?: boolean; slurm?: boolean }) => {
       const health = await healthOf(dataDir).catch((error: unknown) => unknown(messageOf(error)));
       if (json) printJson(health);
       else printHealth(health);
-      process.exitCode = EXIT_CODES[health.status];
+      // Slurm drains a node whose Prolog exits with anything but 0.
+      process.exitCode = slurm && health.status === 'unknown' ? 0 : EXIT_CODES[health.status];
+      if (slurm && health.status === 'problem') {
+        const { drainSelf } = await import('../adapters/slurm/drain-self.js');
+        console.error(await drainSelf(health.reason));
+      }
     });
 }
 

@@ -32,7 +32,10 @@ export function define(command: Command): void {
     .argument('<script>', 'the training script')
     .argument('[args...]', 'its arguments')
     .option('--job <name>', "the job's name, the same on every machine (default: --rdzv-id)")
-    .option('--machine <name>', "this machine's name in the fleet (default: FLEETHEALTH_MACHINE, or its host name)")
+    .option(
+      '--machine <name>',
+      "this machine's name in the fleet (default: FLEETHEALTH_MACHINE, Slurm's, or its host name)",
+    )
     .option(
       '--server <url>',
       'the server, or several with commas (default: FLEETHEALTH_SERVER); FLEETHEALTH_TOKEN holds the token',
@@ -42,7 +45,7 @@ export function define(command: Command): void {
   command.action((script: string, args: string[]) => {
     const { env } = process;
     const flags = flagsOf(command, env);
-    flags['--machine'] ??= env.FLEETHEALTH_MACHINE || hostname();
+    flags['--machine'] ??= env.FLEETHEALTH_MACHINE || env.SLURMD_NODENAME || hostname();
     flags['--server'] ??= env.FLEETHEALTH_SERVER || undefined;
     flags['--shutdown-timeout'] ??= env.TORCH_ELASTIC_SHUTDOWN_TIMEOUT || undefined;
     return run(settingsOf(flags), script, args);

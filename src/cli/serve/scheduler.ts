@@ -8,13 +8,19 @@ import type { LiveConfig } from './live-config.js';
 
 /** Each is loaded only when it is used. */
 const SCHEDULERS: Partial<
-  Record<Config['scheduler'], (config: LiveConfig, log: Log, server: Server) => Promise<Scheduler>>
+  Record<Config['scheduler'], (config: LiveConfig, log: Log, server: Server, stop: AbortSignal) => Promise<Scheduler>>
 > = {
   async kubernetes(config, log, server) {
     const stored = [...server.plane.context.ledger.facts.node.entries()];
     const { ApiClient } = await import('../../adapters/kubernetes/api-client.js');
     const { KubernetesScheduler } = await import('../../adapters/kubernetes/kubernetes-scheduler.js');
     return new KubernetesScheduler(new ApiClient(), config.current.kubernetes, stored, log);
+  },
+  async slurm(config, log, server, stop) {
+    const stored = [...server.plane.context.ledger.facts.node.entries()];
+    const { slurmCommands } = await import('../../adapters/slurm/commands.js');
+    const { SlurmScheduler } = await import('../../adapters/slurm/slurm-scheduler.js');
+    return new SlurmScheduler(slurmCommands(stop), () => config.current.slurm, stored, log);
   },
 };
 
@@ -23,5 +29,5 @@ export async function followScheduler(server: Server, config: LiveConfig, log: L
   if (scheduler === 'none') return;
   const open = SCHEDULERS[scheduler];
   if (!open) throw new InputError(`scheduler ${scheduler} is not supported: write none`);
-  await new SchedulerLink(await open(config, log, server), server, log).run(stop);
+  await new SchedulerLink(await open(config, log, server, stop), server, log).run(stop);
 }

@@ -6,6 +6,7 @@ import { kubernetesSchema } from './kubernetes-config.js';
 import { LIMITS } from './limits.js';
 import { powerSchema } from './power.js';
 import { DEFAULT_RESPONSES, RESPONSES, SIGNAL_CLASSES, type Response, type SignalClass } from './signal.js';
+import { slurmSettings } from './slurm-settings.js';
 import { MODES, SCHEDULERS, STEPS } from './states.js';
 import { storeFields } from './store-config.js';
 import { DAY, HOUR, MINUTE } from './time.js';
@@ -109,6 +110,7 @@ export const configFileSchema = z.strictObject({
   $schema: z.string().optional(),
   mode: z.enum(MODES).default('observe'),
   scheduler: z.enum(SCHEDULERS).default('none'),
+  slurm: slurmSettings.prefault({}),
   fleet: z
     .union([z.string().min(1), fleetList], { error: 'is not a fleet: write a list of machines, or the path of a CSV' })
     .default([]),

@@ -37,6 +37,9 @@ export const LIMITS = {
   gatewayQueue: 10_000,
   gatewayHeldBytes: 512 * 1024 * 1024,
 
+  slurmOutputBytes: 256 * 1024 * 1024,
+  slurmReasonLength: 200,
+
   keptCheckpoints: 1000,
   pointerRaces: 50,
   pointerErrors: 3,

@@ -1,0 +1,93 @@
+import { messageOf } from '../../core/model/errors.js';
+import { DAY, formatDuration, type Seconds } from '../../core/model/time.js';
+import { describeJob, fateOf, type Fate, type Scene } from '../../core/slurm/job-fates.js';
+import type { SlurmJob } from '../../core/slurm/job-listing.js';
+import type { Log } from '../../ports/log.js';
+import type { TaskOrders } from '../../ports/scheduler.js';
+import type { RunSlurm } from './commands.js';
+import type { Queue } from './job-view.js';
+
+/** One run of a job that a drain has touched. A job that spans two draining machines has one. */
+interface Eviction {
+  restarts: number;
+  machine: string;
+  drain: string;
+  at: Seconds;
+  requeued: boolean;
+}
+
+/** What a drain waits for, and the command that is due for it. */
+export interface Errand {
+  waitsFor: string;
+  act?: () => Promise<void>;
+}
+
+const REQUEUE: Fate = { do: 'requeue' };
+const now = () => performance.now() / 1000;
+
+/** Signals jobs, requeues them, and ends the hold that Slurm puts on them. A new server signals a job again. */
+export class Evictions {
+  readonly #byJob = new Map<string, Eviction>();
+
+  constructor(
+    private readonly run: RunSlurm,
+    private readonly log: Log,
+  ) {}
+
+  errands(machine: string, scene: Scene, { task }: TaskOrders, queue: Queue): Errand[] {
+    const errands = scene.jobs.flatMap((job) => {
+      const fate = task.force && job.requeueable && job.state === 'RUNNING' ? REQUEUE : fateOf(job, scene);
+      return fate ? this.#errand(job, fate, machine, task) : [];
+    });
+    for (const [id, eviction] of this.#byJob) {
+      const job = queue.byId.get(id);
+      if (!job || now() > eviction.at + DAY) this.#byJob.delete(id);
+      else if (eviction.machine === machine && job.restarts > eviction.restarts) errands.push(...this.#release(job));
+    }
+    return errands;
+  }
+
+  #errand(job: SlurmJob, fate: Fate, machine: string, task: TaskOrders['task']): Errand {
+    const known = this.#byJob.get(job.id);
+    const isStale = known?.restarts !== job.restarts || (known.machine === machine && known.drain !== task.id);
+    const eviction = isStale ? undefined : known;
+    const waits = (why?: string) => ({ waitsFor: describeJob(job, why) });
+    if (fate.do === 'wait') return waits(fate.why);
+    if (fate.do === 'let-end' || eviction?.requeued) return waits('it is ending');
+
+    const order =
+      (requeued: boolean, ...command: Parameters<RunSlurm>) =>
+      async () => {
+        if (this.#byJob.get(job.id) !== known) return;
+        this.#byJob.set(job.id, { restarts: job.restarts, machine, drain: task.id, at: now(), requeued });
+        await this.run(...command).catch((error: unknown) => {
+          if (known) this.#byJob.set(job.id, known);
+          else this.#byJob.delete(job.id);
+          throw error;
+        });
+        this.log.info({ machine }, `${describeJob(job)} is ${requeued ? 'requeued' : 'told to checkpoint'}`);
+      };
+    if (fate.do === 'signal') {
+      const usual = task.grace ?? 0;
+      const grace = Math.min(fate.grace ?? usual, Math.max(usual, task.timeout / 2));
+      const checkpointing = waits(`it has ${formatDuration(grace)} to checkpoint`);
+      const args = [`--signal=${fate.signal}`, ...(fate.toScript ? ['--batch'] : []), job.id];
+      if (!eviction) return { ...checkpointing, act: order(false, 'scancel', args) };
+      if (now() < eviction.at + grace) return checkpointing;
+    }
+    return { ...waits('it is ending'), act: order(true, 'scontrol', ['requeue', job.id]) };
+  }
+
+  /** Slurm holds a requeued job for two minutes, also one that has requeued itself. */
+  #release(job: SlurmJob): Errand[] {
+    if (job.state === 'COMPLETING') return [{ waitsFor: describeJob(job, 'it is ending') }];
+    const act = async () => {
+      this.#byJob.delete(job.id);
+      if (job.state !== 'PENDING') return;
+      await this.run('scontrol', ['update', `jobid=${job.id}`, 'starttime=now+1']).catch((error: unknown) =>
+        this.log.warn(`${describeJob(job)} stays held for Slurm's usual time: ${messageOf(error)}`),
+      );
+    };
+    return [{ waitsFor: describeJob(job, 'it is requeued'), act }];
+  }
+}

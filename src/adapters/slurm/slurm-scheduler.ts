@@ -1,0 +1,88 @@
+import type { NodeJob, NodeOrders, NodeState } from '../../core/model/node.js';
+import type { SlurmSettings } from '../../core/model/slurm-settings.js';
+import type { Seconds } from '../../core/model/time.js';
+import { nodeJobs, type Scene } from '../../core/slurm/job-fates.js';
+import { lifting, placing, weighing } from '../../core/slurm/node-changes.js';
+import { isBusy } from '../../core/slurm/node-state.js';
+import type { Log } from '../../ports/log.js';
+import type { Scheduler, SchedulerListener, TaskOrders } from '../../ports/scheduler.js';
+import type { RunSlurm } from './commands.js';
+import { Evictions } from './evictions.js';
+import { JobView, type Queue } from './job-view.js';
+import { NodeView } from './node-view.js';
+
+const DRAIN_POLL: Seconds = 3;
+
+/** Slurm, through `scontrol`, `squeue` and `scancel`. */
+export class SlurmScheduler implements Scheduler {
+  readonly #nodes: NodeView;
+  readonly #queue: JobView;
+  readonly #evictions: Evictions;
+
+  constructor(
+    run: RunSlurm,
+    private readonly settings: () => SlurmSettings,
+    stored: [string, NodeState][],
+    log: Log,
+  ) {
+    this.#nodes = new NodeView(run, settings, new Map(stored), log);
+    this.#queue = new JobView(run);
+    this.#evictions = new Evictions(run, log);
+  }
+
+  watch(listener: SchedulerListener, stop: AbortSignal): Promise<void> {
+    return this.#nodes.watch(listener, stop);
+  }
+
+  cordon(machine: string, id: string, reason: string): Promise<void> {
+    return this.#nodes.visit(machine, placing(id, reason));
+  }
+
+  uncordon(machine: string, id: string): Promise<void> {
+    return this.#nodes.visit(machine, lifting(id));
+  }
+
+  async jobs(machine: string, orders: NodeOrders, fresh: boolean): Promise<NodeJob[]> {
+    return nodeJobs(this.#scene(machine, orders, await this.#queue.read(fresh ? 0 : this.settings().poll)));
+  }
+
+  async drain(machine: string, orders: TaskOrders): Promise<{ waitsFor?: string }> {
+    const look = async (age: Seconds) => {
+      const queue = await this.#queue.read(age);
+      return this.#evictions.errands(machine, this.#scene(machine, orders, queue), orders, queue);
+    };
+    let errands = await look(Math.min(DRAIN_POLL, this.settings().poll));
+    // Neither a job is touched nor the drain ended on an old view.
+    if (errands.length === 0 || errands.some(({ act }) => act)) {
+      await this.#nodes.visit(machine);
+      if (this.#nodes.get(machine)?.cordon.by !== 'us') return { waitsFor: 'our cordon is not in place' };
+      errands = await look(0);
+      const failures: unknown[] = [];
+      for (const { act } of errands) await act?.().catch((error: unknown) => failures.push(error));
+      if (failures.length > 0) throw failures[0];
+    }
+    return { waitsFor: [...new Set(errands.map(({ waitsFor }) => waitsFor))].join(', ') || undefined };
+  }
+
+  async prepare(machine: string, orders: TaskOrders): Promise<string | undefined> {
+    if (orders.task.force) await this.drain(machine, orders);
+    await this.#nodes.visit(machine);
+    const node = this.#nodes.get(machine)?.node;
+    if (!node) return 'Slurm does not list it';
+    if (orders.task.force || orders.dead || orders.task.kind === 'burn-in' || !isBusy(node)) return undefined;
+    // A job that is listed gets the step refused. This is for one that squeue hides.
+    const listed = await this.jobs(machine, orders, true);
+    return listed.length > 0 ? undefined : 'Slurm says that it is busy, though it lists no job on it';
+  }
+
+  async show(machine: string, { repair }: NodeOrders): Promise<void> {
+    const change = weighing(repair.state === 'Derated');
+    const known = this.#nodes.get(machine);
+    if (known && change(known.node, known.cordon)) await this.#nodes.visit(machine, change);
+  }
+
+  #scene(machine: string, orders: NodeOrders, { byNode }: Queue): Scene {
+    const gpus = this.#nodes.get(machine)?.node.gpus ?? 0;
+    return { jobs: byNode.get(machine) ?? [], gpus, orders, requeue: this.settings().requeue };
+  }
+}

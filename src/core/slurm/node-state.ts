@@ -1,0 +1,77 @@
+import { LIMITS } from '../model/limits.js';
+import type { NodeCordon, NodeState } from '../model/node.js';
+import type { SlurmNode } from './node-listing.js';
+
+const PREFIX = 'fleethealth:';
+const ID = / \[id ([^\s\]]+)\]/;
+
+const BASES = ['IDLE', 'ALLOCATED', 'MIXED', 'DOWN', 'ERROR', 'UNKNOWN'];
+const UPKEEP = new Map([
+  ['MAINTENANCE', 'it is in a maintenance reservation'],
+  ['REBOOT_ISSUED', 'Slurm is rebooting it'],
+  ['REBOOT_REQUESTED', 'Slurm has been asked to reboot it'],
+  ['POWERED_DOWN', "Slurm's power saving has turned it off"],
+  ['POWERING_DOWN', "Slurm's power saving is turning it off"],
+  ['POWER_DOWN', "Slurm's power saving is about to turn it off"],
+  ['POWERING_UP', "Slurm's power saving is turning it on"],
+  ['POWER_UP', "Slurm's power saving is about to turn it on"],
+]);
+const FLAGS = [
+  ...UPKEEP.keys(),
+  ...['DRAIN', 'FAIL', 'INVALID_REG', 'NOT_RESPONDING', 'COMPLETING', 'RESERVED', 'PLANNED', 'BLOCKED'],
+  ...['CLOUD', 'DYNAMIC_FUTURE', 'DYNAMIC_NORM', 'PERFCTRS'],
+];
+
+/** What Slurm itself says of a broken machine. A failed Prolog is not among them: a burn-in says nothing of its cause. */
+const SLURMS_OWN =
+  /^(Not responding|Node unexpectedly rebooted|ResumeTimeout reached|Kill task failed( \(.*\))?|gres\/gpu count .*)$/;
+
+/** `check --slurm` has no id to give. */
+export function drainReason(reason: string, id?: string): string {
+  const text = reason.replace(/[^ -~]+|["[\]]/g, ' ').slice(0, LIMITS.slurmReasonLength);
+  return `${PREFIX} ${text.trim()}${id === undefined ? '' : ` [id ${id}]`}`;
+}
+
+const has = ({ flags }: SlurmNode, ...any: string[]) => any.some((flag) => flags.includes(flag));
+
+export const isBusy = (node: SlurmNode): boolean =>
+  node.base === 'ALLOCATED' || node.base === 'MIXED' || has(node, 'COMPLETING');
+
+const isClosed = (node: SlurmNode) =>
+  node.base === 'DOWN' || node.base === 'ERROR' || has(node, 'DRAIN', 'FAIL', 'INVALID_REG');
+
+/** `before` is what the last look found: Slurm can write its own reason over ours, which lifts nothing. */
+export function cordonOn(node: SlurmNode, before?: NodeCordon): NodeCordon {
+  const { base, flags, reason, reasonAt } = node;
+  if (!BASES.includes(base) || flags.some((flag) => !FLAGS.includes(flag))) return { by: 'unknown' };
+  if (!isClosed(node)) return { by: 'nobody' };
+  if (reason?.startsWith(PREFIX)) {
+    const text = reason.slice(PREFIX.length);
+    const id = ID.exec(text)?.[1] ?? `check-${reasonAt ?? 0}`;
+    return { by: has(node, 'DRAIN') ? 'us' : 'lifted', id, reason: text.split(ID, 1)[0]?.trim() };
+  }
+  const isSlurms = reason?.split(' : ').every((part) => SLURMS_OWN.test(part)) ?? !has(node, 'DRAIN', 'FAIL');
+  if (!isSlurms) return { by: 'other' };
+  return before?.by === 'us' && has(node, 'DRAIN') ? before : { by: 'nobody' };
+}
+
+/** Nothing for a node that is no machine: a placeholder, or a cloud node without an instance. */
+export function nodeState(
+  node: SlurmNode,
+  { link, partitions, before }: { link?: string; partitions?: string[]; before?: NodeCordon },
+): NodeState | undefined {
+  if (node.base === 'FUTURE' || has(node, 'EXTERNAL') || (has(node, 'CLOUD') && has(node, 'POWERED_DOWN'))) return;
+  const pool = (partitions ?? node.partitions).find((name) => node.partitions.includes(name));
+  if (partitions && pool === undefined) return;
+  const cordon = cordonOn(node, before);
+  const upkeep = [...UPKEEP].find(([flag]) => has(node, flag))?.[1];
+  const { gpus, model, instance } = node;
+  return {
+    traits: { gpus, ...(model && { model }), ...(pool && { pool }), ...(link && { link }) },
+    cordon,
+    heard: node.base !== 'UNKNOWN' && !has(node, 'NOT_RESPONDING', 'POWERED_DOWN'),
+    ...(cordon.by === 'nobody' && isClosed(node) && { down: true }),
+    ...(upkeep && { upkeep }),
+    ...(instance && { instance }),
+  };
+}

@@ -1,0 +1,102 @@
+import { readFileSync } from 'node:fs';
+import { expect } from 'vitest';
+import { dataFile } from '../support/data.js';
+import { ONE_RESET, xidLine } from '../support/fleet.js';
+import { eventually, jsonLines } from '../support/processes.js';
+import { slurmTest } from '../support/slurm-fleet.js';
+
+/** Counts on from its checkpoint, and ends once it has been restarted. `onSignal` runs after a checkpoint. */
+const counting = (onSignal = '') => `
+step=$(cat checkpoint 2>/dev/null || echo 0)
+trap 'echo $step >checkpoint; ${onSignal}' USR1
+echo "$SLURMD_NODENAME from $step" >>runs
+while [ -z "$SLURM_RESTART_COUNT" ]; do step=$((step + 1)); sleep 0.2; done`;
+
+/** Writes the pid of a step to the file NAME.pid, and runs until it is restarted. */
+const worker = (name) => `srun bash -c 'echo $$ >${name}.pid; [ -n "$SLURM_RESTART_COUNT" ] || exec sleep 1000'`;
+const pidOf = (slurm, name) =>
+  eventually(() => {
+    expect(slurm.read(`${name}.pid`)).toMatch(/^\d+\n$/);
+    return Number(slurm.read(`${name}.pid`));
+  });
+
+/** Submits to n1, and leaves the job free to start again anywhere. */
+async function onFirstNode(slurm, script, ...flags) {
+  const id = await slurm.submit(script, '--nodelist=n1', '--mem=100', ...flags);
+  await slurm.jobShows(id, { state: 'RUNNING', nodes: 'n1' });
+  return id;
+}
+const TWO = ['n1', 'n2'];
+
+slurmTest('a real Xid line makes a job checkpoint and finish elsewhere, while its node is repaired', async (start) => {
+  const { slurm, fleet, n1 } = await start({ nodes: TWO });
+  await slurm.update('n2', 'weight=20');
+  const id = await slurm.submit(counting('exit 75'), '--gres=gpu:1', '--comment=fleethealth:B:USR1');
+  await eventually(() => expect(slurm.read('runs')).toBe('n1 from 0\n'));
+
+  n1.hold('burn-in');
+  const record = jsonLines(readFileSync(dataFile('kernel-lines.jsonl'), 'utf8')).find(
+    (each) => each.expect?.xid === 48,
+  );
+  n1.log(`${record.line}\n`);
+  await slurm.jobShows(id, { state: 'COMPLETED', restarts: 1 });
+  expect(Number(slurm.read('checkpoint'))).toBeGreaterThan(0);
+  expect(slurm.read('runs')).toBe(`n1 from 0\nn2 from ${slurm.read('checkpoint')}`);
+
+  await n1.called(['reset-gpu', 'burn-in']);
+  await slurm.shows('n1', {
+    state: 'IDLE+DRAIN',
+    reason: expect.stringMatching(/^fleethealth: .*Xid 48.*\[id \S+\]$/),
+  });
+  n1.letGo('burn-in');
+  await fleet.travels('n1', ONE_RESET.path);
+  await slurm.shows('n1', { state: 'IDLE', reason: undefined });
+});
+
+slurmTest('a job on two nodes gets its signal once, and is requeued after its grace', async (start) => {
+  const { slurm, fleet, n1, n2 } = await start({ nodes: TWO, agents: TWO });
+  const step = `trap "echo $SLURMD_NODENAME >>signals" USR2; echo up >>up; while :; do sleep 0.2; done`;
+  const script = `[ -n "$SLURM_RESTART_COUNT" ] && exec srun true\nsrun bash -c '${step}'`;
+  const id = await slurm.submit(script, '--nodes=2', '--comment=project=x fleethealth:USR2@4');
+  await eventually(() => expect(slurm.read('up')).toBe('up\nup\n'));
+  for (const machine of [n1, n2]) machine.log(xidLine(48));
+  await eventually(() => expect(slurm.read('signals').split('\n').sort()).toEqual(['', 'n1', 'n2']));
+  await slurm.jobShows(id, { state: 'COMPLETED', restarts: 1 });
+  for (const name of TWO) await fleet.travels(name, ONE_RESET.path);
+  expect(slurm.writes().filter((call) => /scancel|requeue/.test(call))).toEqual([
+    `scancel --signal=USR2 ${id}`,
+    `scontrol requeue ${id}`,
+  ]);
+});
+
+slurmTest('a pid is traced to its job, which is requeued once a job that did not opt in has ended', async (start) => {
+  const { slurm, fleet, n1 } = await start({ nodes: ['n1'] });
+  const victim = await onFirstNode(slurm, worker('victim'), '--gres=gpu:1', '--job-name=pretrain');
+  const name = 'x\n7|RUNNING|root|n1|1|fleethealth';
+  const other = await onFirstNode(slurm, 'until [ -e done ]; do sleep 0.2; done', `--job-name=${name}`);
+  n1.log(xidLine(48, { pid: await pidOf(slurm, 'victim') }));
+
+  const reason = `it waits for jobs that may not be evicted: job ${other} (root/x 7|RUNNING|root|n1|1|fleethealth)`;
+  await fleet.reaches('n1', { state: 'Cordoned', waiting: { reason } });
+  expect(await fleet.signals('n1')).toMatchObject([{ job: 'root/pretrain', jobMachines: 1 }]);
+  expect(await slurm.job(other)).toMatchObject({ state: 'RUNNING', restarts: 0 });
+  slurm.write('done', '');
+  await slurm.jobShows(victim, { state: 'COMPLETED', restarts: 1 });
+  expect(await slurm.job(other)).toMatchObject({ state: 'COMPLETED', restarts: 0 });
+  expect(await fleet.path('n1')).toEqual(ONE_RESET.path);
+});
+
+slurmTest('a job that has already died of its GPU is requeued, and one that failed by itself is not', async (start) => {
+  const { slurm, fleet, n1 } = await start({ nodes: ['n1'], config: { mode: 'approve' } });
+  const bystander = await slurm.submit('exit 1', '--mem=100');
+  await slurm.jobShows(bystander, { state: 'FAILED' });
+  const victim = await onFirstNode(slurm, worker('victim'), '--gres=gpu:2');
+  const pid = await pidOf(slurm, 'victim');
+  n1.log(xidLine(79));
+  await fleet.reaches('n1', { waiting: { for: 'approval' } });
+  process.kill(pid, 'SIGKILL');
+  await slurm.jobShows(victim, { state: 'FAILED' });
+  await fleet.cli('approve', 'n1');
+  await slurm.jobShows(victim, { state: 'COMPLETED', restarts: 1 });
+  expect(await slurm.job(bystander)).toMatchObject({ state: 'FAILED', restarts: 0 });
+});

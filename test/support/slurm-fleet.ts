@@ -1,0 +1,18 @@
+import { test } from 'vitest';
+import { startFleet } from './fleet.js';
+import { startSlurm } from './slurm.js';
+
+/** Under a scheduler an agent keeps no cordon and runs no drain. */
+const NO_KEEPER = { cordon: undefined, uncordon: undefined, 'is-cordoned': undefined, drain: undefined };
+
+/** A concurrent test. Its `start` gives a real Slurm, a server that follows it, and an agent on each of `agents`. */
+export const slurmTest = (name, body) =>
+  test.concurrent(name, ({ onTestFinished: onFinished }) =>
+    body(async ({ config = {}, agents = ['n1'], ...rig } = {}) => {
+      const slurm = await startSlurm({ ...rig, onFinished });
+      const whole = { scheduler: 'slurm', ...config, slurm: { poll: '1s', ...config.slurm } };
+      const fleet = await startFleet(whole, { onFinished, env: slurm.env });
+      await Promise.all(agents.map((node) => fleet.join(node, { actions: NO_KEEPER })));
+      return { slurm, fleet, ...fleet.machines };
+    }, onFinished),
+  );
