@@ -1,6 +1,9 @@
+import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { connect } from 'node:net';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { eventually, scratch } from '../../../test/support/processes.js';
 import { startReceiver } from '../../../test/support/receiver.js';
 import { LiveReceivers } from './receivers.js';
@@ -39,6 +42,22 @@ test("a failure tells neither the address nor the receiver's words, and no redir
   expect(elsewhere.bodies).toEqual([]);
   hook.hangs = true;
   expect(await send(receiver, 0.2)).toEqual({ failure: 'no answer within 200ms' });
+});
+
+test('a proxy is used, except on loopback', async () => {
+  const hook = await startReceiver();
+  const asked = [];
+  const proxy = createServer().on('connect', ({ url }, socket) => {
+    asked.push(url);
+    socket.write('HTTP/1.1 200 OK\r\n\r\n');
+    socket.pipe(connect(Number(new URL(hook.url).port), '127.0.0.1')).pipe(socket);
+    onTestFinished(() => void socket.destroy());
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void (proxy.close(), vi.unstubAllEnvs()));
+  vi.stubEnv('http_proxy', `http://127.0.0.1:${proxy.address().port}`).stubEnv('no_proxy', '');
+  for (const address of [hook.url, 'http://desk.invalid']) await send({ type: 'webhook', address });
+  expect([asked, hook.bodies.length]).toEqual([['desk.invalid:80'], 2]);
 });
 
 test('a command reads the message, and fails by its exit code or its deadline', async () => {
