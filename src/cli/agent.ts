@@ -70,17 +70,25 @@ async function start({ server, name, config: configPath, dataDir, log: logPath }
   const state = new AgentState(name, host, new Journal(dataDir), (line) =>
     process.stderr.write(`${printable(line)}\n`),
   );
+  const gpus = new GpuSource(state, new NvidiaSmi(), config.gpus);
+  const pod =
+    config.kubernetes && (await (await import('./agent-in-pod.js')).inPod(config.kubernetes, { state, gpus, dataDir }));
   const setup: AgentSetup = {
     actions: { 'burn-in': BUILT_IN_BURN_IN, ...config.actions },
-    server: httpServer(server, { trustOf: trustFor, own, joinToken: () => process.env.FLEETHEALTH_JOIN_TOKEN?.trim() }),
+    server: httpServer(server, {
+      trustOf: trustFor,
+      own,
+      joinToken: () => pod?.joinToken?.() ?? process.env.FLEETHEALTH_JOIN_TOKEN?.trim(),
+    }),
     log: openLog(resolve(logPath), state),
     links: sysfsLinks(config.links),
-    gpus: new GpuSource(state, new NvidiaSmi(), config.gpus),
+    gpus,
     identity: hostIdentity(),
     patterns: config.patterns,
     checks: config.checks,
-    workloads: new ProcWorkloads(),
+    workloads: new ProcWorkloads('/', pod?.pods),
     commands: new LocalCommands(dataDir),
+    chores: pod?.chores,
   };
   state.log(`${name}: following ${logPath}, reporting to ${server.map(({ origin }) => origin).join(', ')}`);
   await runAgent(state, setup, stop);

@@ -22,6 +22,7 @@ const LONGEST = 7 * DAY;
 interface Options {
   duration: Seconds;
   timeout: Seconds;
+  awaitDriver?: Seconds;
   gpus?: number;
   checkLinks?: boolean;
   log?: string;
@@ -43,6 +44,7 @@ export function define(command: Command): void {
         .env('FLEETHEALTH_GPU_COUNT'),
     )
     .addOption(new Option('--check-links', 'check NVLinks and network links too').env('FLEETHEALTH_CHECK_LINKS'))
+    .option('--await-driver <time>', 'wait so long for a driver that is still being installed', durationArgument)
     .option('--log <path>', 'the kernel log to watch for hardware signals (default: /dev/kmsg)')
     .option('--json', 'print the report as JSON')
     .addHelpText('after', '\nExit codes: 0 pass, 1 fail, 4 could not run.')
@@ -70,7 +72,8 @@ async function run(followUp: string[], options: Options): Promise<void> {
     {
       duration,
       timeout,
-      driverWait: underAgent ? timeout : 0,
+      driverWait: options.awaitDriver ?? (underAgent ? timeout : 0),
+      driverIsComing: options.awaitDriver !== undefined,
       expectedGpus: options.gpus,
       expectedNvlinks: nvlinks,
       devices,

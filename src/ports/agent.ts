@@ -81,11 +81,14 @@ export interface JobIdentity {
   jobMachines?: number;
 }
 
+/** Where no job is known, the scheduler may know the pod's. */
+export type Culprit = Partial<JobIdentity> & { pod?: string };
+
 export interface Workloads {
   /** Notes which jobs hold GPUs, since a process is often dead by the time that its fault is read. */
   rememberHolders(): Promise<void>;
   /** The job behind a fault that has just happened. Answers within a deadline. */
-  jobOf(fault: { pid?: number; pci?: string }): Promise<JobIdentity | undefined>;
+  jobOf(fault: { pid?: number; pci?: string }): Promise<Culprit | undefined>;
   /** What uses the GPUs, in words; undefined if that cannot be found out. */
   gpuUsers(): Promise<string[] | undefined>;
 }

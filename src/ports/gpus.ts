@@ -7,6 +7,8 @@ export interface CudaEnd {
   problem?: Problem;
   /** The driver may only need more time to come up. */
   mayRecover?: boolean;
+  /** There is no driver's library. */
+  absent?: boolean;
 }
 
 /** No call rejects. One that passes its deadline ends with a failure. */

@@ -31,6 +31,8 @@ export type Driver = (call: Call, ...args: Argument[]) => void;
 
 export const OUT_OF_MEMORY = 2;
 
+export class NoDriver extends Error {}
+
 export class CudaError extends Error {
   constructor(
     readonly call: Call,
@@ -70,7 +72,7 @@ function loadLibrary() {
     return koffi.load('libcuda.so.1');
   } catch (error) {
     const cure = 'install the driver, or for GPUs that are not NVIDIA\'s give the agent a "burn-in" action';
-    throw new Error(`there is no CUDA driver (${messageOf(error)}): ${cure}`, { cause: error });
+    throw new NoDriver(`there is no CUDA driver (${messageOf(error)}): ${cure}`, { cause: error });
   }
 }
 

@@ -4,7 +4,7 @@ import { failure, obstacle, type Problem } from '../../core/burn-in/report.js';
 import { messageOf } from '../../core/model/errors.js';
 import { Stop } from './checker.js';
 import { Device } from './device.js';
-import { CudaError, openDriver } from './driver.js';
+import { CudaError, NoDriver, openDriver } from './driver.js';
 import { exercise } from './exercise.js';
 import type { WorkerMessage } from './workers.js';
 
@@ -41,5 +41,5 @@ try {
   }
 } catch (error) {
   const mayRecover = error instanceof CudaError && NOT_READY_ERRORS.has(error.code);
-  send({ end: { problem: problemOf(error), mayRecover } });
+  send({ end: { problem: problemOf(error), mayRecover, absent: error instanceof NoDriver } });
 }

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import type { JobIdentity, Workloads } from '../../ports/agent.js';
+import type { Culprit, JobIdentity, Workloads } from '../../ports/agent.js';
+import type { Pods } from '../../ports/kubelet.js';
 import { GpuDevices } from './gpu-devices.js';
 import { jobReader } from './job-environment.js';
 import { listFolder, readValue } from './kernel-files.js';
@@ -25,7 +26,10 @@ export class ProcWorkloads implements Workloads {
   /** The jobs' processes that held a GPU at the last two looks. Without `addresses`, it is not known which GPU. */
   #holders: { pid: number; job: JobIdentity; addresses: string[] }[][] = [];
 
-  constructor(root = '/') {
+  constructor(
+    root = '/',
+    private readonly pods?: Pods,
+  ) {
     this.#proc = join(root, 'proc');
     this.#devices = new GpuDevices(root);
     this.#readJob = jobReader(this.#proc);
@@ -48,12 +52,16 @@ export class ProcWorkloads implements Workloads {
     this.#holders = [holders, ...this.#holders.slice(0, 1)];
   }
 
-  async jobOf({ pid, pci }: { pid?: number; pci?: string }): Promise<JobIdentity | undefined> {
+  async jobOf({ pid, pci }: { pid?: number; pci?: string }): Promise<Culprit | undefined> {
     const holders = this.#holders.flat();
     const own = pid ? ((await this.#readJob(pid)) ?? holders.find((holder) => holder.pid === pid)?.job) : undefined;
     if (own) return own;
+    const ownPod = pid ? this.pods?.ofProcess(pid) : undefined;
+    if (ownPod !== undefined) return { pod: ownPod };
     const onGpu = holders.filter(({ addresses }) => !pci || addresses.length === 0 || addresses.includes(pci));
-    return new Set(onGpu.map(({ job }) => job.job)).size === 1 ? onGpu[0]?.job : undefined;
+    if (onGpu.length > 0) return new Set(onGpu.map(({ job }) => job.job)).size === 1 ? onGpu[0]?.job : undefined;
+    const pod = await this.pods?.ofGpu(pci);
+    return pod === undefined ? undefined : { pod };
   }
 
   async gpuUsers(): Promise<string[] | undefined> {

@@ -3,6 +3,7 @@ import { command, duration, positiveDuration } from '../model/fields.js';
 import { LIMITS } from '../model/limits.js';
 import { OUTSIDE_CLASSES } from '../model/signal.js';
 import { ACTIONS } from './actions.js';
+import { onKubernetes } from './kubernetes-config.js';
 
 const check = z.strictObject({
   command,
@@ -28,6 +29,7 @@ export const agentConfigSchema = z
       .refine((all) => Object.keys(all).length <= LIMITS.ownChecks, `has too many: the limit is ${LIMITS.ownChecks}`)
       .nullish()
       .describe('Scripts to run now and then. Exit code 0 is fine, 1 a fault, and anything else unknown.'),
+    kubernetes: onKubernetes.optional(),
     bootIdFile: z.string().min(1).optional().describe('A file whose content changes at every boot.'),
     gpus: z
       .int()

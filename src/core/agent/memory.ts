@@ -47,6 +47,8 @@ export interface AgentMemory {
   running?: RunningTask;
   /** Oldest first. */
   ended: TaskReport[];
+  /** The ids of the latest checkpoint requests whose signal may have been sent. */
+  checkpointed?: string[];
 }
 
 export function newMemory(clock: ClockReading, bootId: string): AgentMemory {

@@ -45,6 +45,6 @@ function closeWindows(windows: MergeWindow[], closes: (window: MergeWindow) => b
 }
 
 function kindOf(signal: AgentSignal): string {
-  const { xid, sxid, pci, job, needsReboot, bootId, beforeJoin } = signal;
-  return [signal.class, xid, sxid, pci, signal.interface, job, needsReboot, bootId, beforeJoin].join('|');
+  const { xid, sxid, pci, job, pod, needsReboot, bootId, beforeJoin } = signal;
+  return [signal.class, xid, sxid, pci, signal.interface, job ?? pod, needsReboot, bootId, beforeJoin].join('|');
 }

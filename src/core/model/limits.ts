@@ -58,6 +58,7 @@ export const LIMITS = {
   spooledSignals: 5000,
   mergeWindows: 256,
   marks: 64,
+  checkpointIdsKept: 512,
   commandOutputBytes: 1024,
 
   receivers: 32,

@@ -113,6 +113,8 @@ export interface Orders {
   task?: Task;
 }
 
+export const CHECKPOINT_SIGNALS = ['SIGUSR1', 'SIGUSR2', 'SIGHUP', 'SIGINT', 'SIGTERM'] as const;
+
 /** Only the agent can reach a pod's processes. It sends the signal once for an id. */
 export interface CheckpointRequest {
   id: string;

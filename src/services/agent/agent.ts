@@ -27,6 +27,13 @@ const HOLDERS_EVERY: Seconds = 5;
 /** How long a start or a stop waits for what would be good to have in its report. */
 const BRIEFLY: Seconds = 1;
 
+/** More to do, over and over. What it throws is reported as a problem. */
+export interface Chore {
+  name: string;
+  every: Seconds;
+  work: () => unknown;
+}
+
 export interface AgentSetup {
   actions: Actions;
   server: Server;
@@ -38,6 +45,7 @@ export interface AgentSetup {
   checks?: Record<string, Check> | null;
   workloads: Workloads;
   commands: Commands;
+  chores?: Chore[];
 }
 
 /** Runs until `stop`. Reading, talking and acting are loops of their own, so that one that hangs holds up no other. */
@@ -93,6 +101,9 @@ export async function runAgent(state: AgentState, setup: AgentSetup, stop: Abort
   log.reader.watch(() => lines.ring());
   void repeat('reading', async () => ((await intake.poll()) ? 0 : POLL_EVERY), lines);
   void repeat('watching jobs', () => workloads.rememberHolders().then(() => HOLDERS_EVERY));
+  for (const { name, every, work } of setup.chores ?? []) {
+    void repeat(name, () => Promise.resolve(work()).then(() => every));
+  }
   void firstLook.then(() =>
     repeat(
       'acting',

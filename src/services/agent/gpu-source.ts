@@ -1,7 +1,7 @@
 import { isStep } from '../../core/agent/actions.js';
 import type { Uptime } from '../../core/agent/memory.js';
 import type { Expectations } from '../../core/burn-in/facts.js';
-import type { Reading } from '../../core/gpu/reading.js';
+import type { GpuReading, Reading } from '../../core/gpu/reading.js';
 import { watchGpus, withNvlinks, type GpuMemory } from '../../core/gpu/watch.js';
 import type { GpuIdentity } from '../../core/model/protocol.js';
 import { MINUTE, type Seconds } from '../../core/model/time.js';
@@ -33,6 +33,15 @@ export class GpuSource implements SignalSource {
     private readonly configured?: number,
   ) {
     this.#memory = state.memory.positions[this.name] as GpuMemory | undefined;
+  }
+
+  /** Every GPU that the machine should have, whether or not the last probe found it. */
+  get known(): readonly GpuReading[] {
+    return this.#memory?.gpus ?? [];
+  }
+
+  probeSoon(): void {
+    this.#probeAt = -Infinity;
   }
 
   /** `gpuCount` is the server's memory of this machine, which only the agent's config overrules. */

@@ -9,7 +9,7 @@ import type { AgentSignal } from '../../core/model/protocol.js';
 import type { Seconds } from '../../core/model/time.js';
 import { EARLIER_BOOT } from '../../core/model/verdict.js';
 import { counted } from '../../core/model/words.js';
-import type { JobIdentity, Sighting, SignalSource, Workloads } from '../../ports/agent.js';
+import type { Culprit, Sighting, SignalSource, Workloads } from '../../ports/agent.js';
 import type { AgentState } from './agent-state.js';
 
 /** Reading lines again that gave no signal does no harm, so a position alone is saved only this often. */
@@ -82,8 +82,8 @@ export class Intake {
   }
 
   /** Today's processes say nothing of a line from the past. */
-  async #jobsOf(sightings: readonly Sighting[]): Promise<(JobIdentity | undefined)[]> {
-    const found = new Map<string, JobIdentity | undefined>();
+  async #jobsOf(sightings: readonly Sighting[]): Promise<(Culprit | undefined)[]> {
+    const found = new Map<string, Culprit | undefined>();
     const jobs = [];
     for (const { symptom, past } of sightings) {
       const key = `${symptom.pid ?? ''}|${symptom.pci ?? ''}`;
@@ -95,7 +95,7 @@ export class Intake {
   }
 
   /** Its id is the sighting's key until it is spooled, since most of a flood never is. */
-  #signalOf({ key, symptom, count = 1, past }: Sighting, now: Uptime, job?: JobIdentity): AgentSignal {
+  #signalOf({ key, symptom, count = 1, past }: Sighting, now: Uptime, job?: Culprit): AgentSignal {
     const bootId = past?.earlierBoot ? EARLIER_BOOT : this.#state.memory.bootId;
     const signal: AgentSignal = { id: key, at: past?.at ?? now, bootId, ...symptom, ...job };
     if (count > 1) signal.count = count;

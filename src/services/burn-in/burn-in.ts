@@ -16,7 +16,7 @@ export async function burnIn(options: BurnInOptions, ports: BurnInPorts): Promis
   const patiently = patienceUntil(start + options.driverWait, ports);
   const driver = await patiently(
     () => ports.cuda.count(ports.deadline(options.timeout)),
-    (end) => (end.mayRecover ? end.problem : undefined),
+    (end) => (end.mayRecover || (end.absent && options.driverIsComing) ? end.problem : undefined),
   );
   const probe = await ports.smi.probe();
   const before = 'unknown' in probe ? undefined : probe;

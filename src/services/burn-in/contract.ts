@@ -7,6 +7,8 @@ export interface BurnInOptions {
   /** How long a GPU may take beyond `duration` before it counts as hung. */
   timeout: Seconds;
   driverWait: Seconds;
+  /** The driver is installed anew at each boot, so one that is not there is waited for too. */
+  driverIsComing?: boolean;
   expectedGpus?: number;
   /** Test only these items of CUDA_VISIBLE_DEVICES, and judge no other GPU. */
   devices?: string[];

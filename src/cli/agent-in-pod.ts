@@ -1,0 +1,75 @@
+import { join, resolve } from 'node:path';
+import { readTextFile } from '../adapters/files/text-file.js';
+import { DriverLinks } from '../adapters/kubelet/driver-links.js';
+import { within } from '../adapters/kubelet/host-path.js';
+import { PodProcesses } from '../adapters/kubelet/pod-processes.js';
+import { holderAmong, podLister } from '../adapters/kubelet/pod-resources.js';
+import type { OnKubernetes } from '../core/agent/kubernetes-config.js';
+import { offersOf } from '../core/agent/offers.js';
+import { nameGpu } from '../core/gpu/reading.js';
+import type { Seconds } from '../core/model/time.js';
+import type { Pods } from '../ports/kubelet.js';
+import type { AgentState } from '../services/agent/agent-state.js';
+import type { Chore } from '../services/agent/agent.js';
+import { sendCheckpointSignals } from '../services/agent/checkpoint-signals.js';
+import type { GpuSource } from '../services/agent/gpu-source.js';
+
+const DRIVER_EVERY: Seconds = 5;
+const ORDERS_EVERY: Seconds = 0.5;
+
+interface PodParts {
+  pods: Pods;
+  chores: Chore[];
+  joinToken?: () => string;
+}
+
+/** What an agent does besides on a Kubernetes node. From here on, every program that it starts finds the driver. */
+export async function inPod(
+  { hostRoot, kubeletRoot, driverRoot, tokenFile, devicePlugin }: OnKubernetes,
+  { state, gpus, dataDir }: { state: AgentState; gpus: GpuSource; dataDir: string },
+): Promise<PodParts> {
+  const driver = new DriverLinks(hostRoot, resolve(dataDir, 'driver'), driverRoot);
+  Object.assign(process.env, driver.environment(process.env));
+  function followDriver(): void {
+    const before = driver.root;
+    driver.refresh();
+    if (driver.root === before) return;
+    state.log(driver.root === undefined ? 'the driver is away' : `the driver is under ${driver.root}`);
+    gpus.probeSoon();
+  }
+
+  const kubelet = () => within(hostRoot, kubeletRoot);
+  const processes = new PodProcesses();
+  const listPods = podLister(kubelet, state.log);
+  const chores: Chore[] = [
+    { name: 'finding the driver', every: DRIVER_EVERY, work: followDriver },
+    { name: 'checkpoint signals', every: ORDERS_EVERY, work: () => sendCheckpointSignals(state, processes) },
+  ];
+
+  if (devicePlugin) {
+    const { DevicePlugin } = await import('../adapters/kubelet/device-plugin.js');
+    const readNames = (await import('../adapters/kubelet/cdi-names.js')).cdiNames(hostRoot);
+    const plugin = new DevicePlugin(() => join(kubelet(), 'device-plugins'), state.log);
+    const work = async () => {
+      const [names, hasDriver] = [readNames(), driver.root !== undefined];
+      const offers = offersOf(gpus.known, state.memory, (uuid) => hasDriver && names.has(uuid));
+      await plugin.offer(offers);
+      const unnamed = hasDriver ? offers.filter(({ uuid }) => !names.has(uuid)).map(nameGpu) : [];
+      if (unnamed.length === 0) return;
+      throw new Error(
+        `no CDI file names ${unnamed.join(', ')} by UUID: on the node, run "nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"`,
+      );
+    };
+    chores.push({ name: 'device plugin', every: ORDERS_EVERY, work });
+  }
+
+  return {
+    chores,
+    pods: {
+      ofProcess: (pid) => processes.podOf(pid),
+      ofGpu: async (pci) => holderAmong(await listPods(), gpus.known, pci),
+    },
+    // The kubelet renews the file.
+    joinToken: tokenFile === undefined ? undefined : () => readTextFile(tokenFile).trim(),
+  };
+}
