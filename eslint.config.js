@@ -6,10 +6,17 @@ import ts from 'typescript-eslint';
 
 const impure = 'The core is pure: take the time, randomness and results of I/O as arguments.';
 
+// The plugin misses `start.*end`, which scans to the end of the text once for each "start".
+const openEndedSearch = {
+  selector: String.raw`Literal[regex.pattern=/^(?!\^).*(?:(?<!\\)\.|\[\^\])[*+](?![?)$]*$)/]`,
+  message: 'Anchor the pattern with ^, or bound the wildcard like .{0,200}.',
+};
+
 /** No text may cost a pattern more than its length. */
 export const LINEAR_PATTERNS = {
   'regexp/no-super-linear-backtracking': ['error', { report: 'potential' }],
   'regexp/no-super-linear-move': ['error', { report: 'potential', ignorePartial: false }],
+  'no-restricted-syntax': ['error', openEndedSearch],
 };
 
 export default defineConfig(
@@ -58,6 +65,7 @@ export default defineConfig(
       ],
       'no-restricted-syntax': [
         'error',
+        openEndedSearch,
         { selector: ':function[async=true]', message: impure },
         { selector: 'NewExpression[callee.name="Date"][arguments.length=0]', message: impure },
       ],

@@ -1,8 +1,9 @@
 # Before vLLM, or another server of OpenAI's API, on each of five machines.
 # Set FLEETHEALTH_TOKEN to one from: fleethealth token create --role viewer --owner gateway
+# and FLEETHEALTH_PIN as this prints it: fleethealth token join
 listen: 127.0.0.1:8000
 metrics: 127.0.0.1:8001
-server: http://127.0.0.1:7410
+server: https://control-1:7410
 upstreams:
   - { url: 'http://{machine}:8000', machine: 'thor-[1-5]' }
   - { url: 'http://burst:8000', elastic: true }

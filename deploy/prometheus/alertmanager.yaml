@@ -12,9 +12,12 @@ receivers:
   - name: people # Add your pager here.
   - name: fleethealth
     webhook_configs:
-      - url: http://control-1:7410/v1/sources/alertmanager
+      - url: https://control-1:7410/v1/sources/alertmanager
         send_resolved: false
         http_config:
+          tls_config:
+            # A copy of ca.pem from the server's data folder.
+            ca_file: /etc/prometheus/fleethealth-ca.pem
           authorization:
             # From: fleethealth token create --role source --owner alertmanager
             credentials_file: /etc/prometheus/fleethealth-source-token

@@ -2,6 +2,10 @@
 scrape_configs:
   # The rules look for this job name.
   - job_name: fleethealth
+    scheme: https
+    tls_config:
+      # A copy of ca.pem from the server's data folder.
+      ca_file: /etc/prometheus/fleethealth-ca.pem
     authorization:
       # From: fleethealth token create --role viewer --owner prometheus
       credentials_file: /etc/prometheus/fleethealth-token

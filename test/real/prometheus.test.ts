@@ -44,16 +44,22 @@ test("Prometheus scrapes it; Alertmanager brings it dcgm-exporter's fault, and t
       .map((labels) => `DCGM_FI_DEV_GPU_TEMP{${labels}} 40\nDCGM_FI_DEV_XID_ERRORS{${labels}} ${xid}\n`)
       .join('');
 
-  const fleet = await startFleet({
-    fleet: [{ name: 'm[1-2]' }],
-    governor: { floor: '100%' },
-    alerts: { receivers: { oncall: { alertmanager: `http://${alertmanager}` } } },
-    sources: { alertmanager: { alerts: { DcgmXid: 'by-xid' } } },
-  });
+  const fleet = await startFleet(
+    {
+      fleet: [{ name: 'm[1-2]' }],
+      governor: { floor: '100%' },
+      alerts: { receivers: { oncall: { alertmanager: `http://${alertmanager}` } } },
+      sources: { alertmanager: { alerts: { DcgmXid: 'by-xid' } } },
+    },
+    { flags: ['--tls'] },
+  );
   const tokenFile = async (role) =>
     file(role, (await fleet.cli('token', 'create', '--role', role, '--owner', 'monitoring')).stdout);
   const place = (text) =>
-    text.replace('control-1:7410', new URL(fleet.url).host).replace('localhost:9093', alertmanager);
+    text
+      .replace('control-1:7410', new URL(fleet.url).host)
+      .replace('localhost:9093', alertmanager)
+      .replace('/etc/prometheus/fleethealth-ca.pem', join(fleet.dataDir, 'ca.pem'));
 
   // The shipped configs, with this test's addresses and with short times.
   const routing = parse(place(shipped('alertmanager.yaml')));

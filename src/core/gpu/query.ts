@@ -42,15 +42,19 @@ export function parseQueryCsv(output: string): Reading {
 
 /** Reads the output of `-q -x`, which is for drivers that lack a field of the query. */
 export function parseQueryXml(output: string): Reading {
-  const rows = [...output.matchAll(/<gpu id="[^"]*">([^]*?)<\/gpu>/g)].map(([, gpu = ''], index): Cells => {
-    const cells: Cells = Object.fromEntries(FACT_NAMES.map((fact) => [fact, elementAt(gpu, FACTS[fact][1])]));
-    return {
-      ...cells,
-      index: String(index),
-      volatileEcc: totalUncorrected(cells.volatileEcc),
-      aggregateEcc: totalUncorrected(cells.aggregateEcc),
-    };
-  });
+  const rows = output
+    .split(/<gpu id="[^"<]*">/)
+    .slice(1)
+    .filter((gpu) => gpu.includes('</gpu>'))
+    .map((gpu, index): Cells => {
+      const cells: Cells = Object.fromEntries(FACT_NAMES.map((fact) => [fact, elementAt(gpu, FACTS[fact][1])]));
+      return {
+        ...cells,
+        index: String(index),
+        volatileEcc: totalUncorrected(cells.volatileEcc),
+        aggregateEcc: totalUncorrected(cells.aggregateEcc),
+      };
+    });
   return readingOf(rows, output);
 }
 
@@ -80,7 +84,7 @@ function readingOf(rows: Cells[], output: string): Reading {
   };
   // The same words begin the message for a GPU that this user or container may not open.
   for (const [line] of output.matchAll(
-    /Unable to determine the device handle.*(GPU is lost|Unknown Error|Not Found)/gi,
+    /Unable to determine the device handle.{0,200}(GPU is lost|Unknown Error|Not Found)/gi,
   )) {
     lose(pciIn(line), line);
   }

@@ -3,7 +3,7 @@ import type { WorkerFailure } from './protocol.js';
 
 /** What workers say as they die of a peer's death: gloo's, NCCL's and the TCP store's words. */
 const LOST_PEER =
-  /Connection (?:closed|reset) by peer|gloo.*Broken pipe|ncclRemoteError|remote process exited|DistNetworkError|Failed to recv, got 0 bytes/;
+  /Connection (?:closed|reset) by peer|gloo.{0,300}Broken pipe|ncclRemoteError|remote process exited|DistNetworkError|Failed to recv, got 0 bytes/;
 
 export function isSecondHand(error: string): boolean {
   return LOST_PEER.test(error);
