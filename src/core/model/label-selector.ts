@@ -14,12 +14,13 @@ const LABEL_VALUE = /^[\w.-]{0,63}$/;
 
 /** Reads what `kubectl get -l` takes: `a=b,c!=d,e in (f,g),h notin (i),j,!k`. */
 export function parseSelector(text: string): LabelSelector | undefined {
-  const requirements = text.split(/,(?![^(]*\))/).map((part) => parseRequirement(part.trim()));
+  const requirements = text.split(/,(?![^()]{0,4096}\))/).map((part) => parseRequirement(part.trim()));
   return requirements.every((each) => each !== undefined) ? requirements : undefined;
 }
 
 function parseRequirement(text: string): Requirement | undefined {
-  const [, not, key = '', rest = ''] = /^(!?)\s*([^\s!=]*)\s*(.*)$/s.exec(text) ?? [];
+  const [head = '', not, key = ''] = /^(!?)\s*([^\s!=]*)/.exec(text) ?? [];
+  const rest = text.slice(head.length).trimStart();
   if (!LABEL_KEY.test(key)) return undefined;
   if (rest === '') return { key, negated: not === '!' };
   const [, operator, list] = /^(==?|!=)(.*)$/.exec(rest) ?? /^(in|notin)\s*\((.*)\)$/.exec(rest) ?? [];
