@@ -10,7 +10,7 @@ import { claimDataDir } from '../adapters/agent-store/presence.js';
 import type { AgentSettings } from '../adapters/files/agent-config-file.js';
 import { linuxHost } from '../adapters/linux/host.js';
 import { hostIdentity } from '../adapters/linux/identity.js';
-import { kmsgReader, openKmsg, type KmsgPosition } from '../adapters/linux/kmsg.js';
+import { KMSG, kmsgReader, openKmsg, type KmsgPosition } from '../adapters/linux/kmsg.js';
 import { sysfsLinks } from '../adapters/linux/links.js';
 import { LogFileReader, type FilePosition } from '../adapters/linux/log-file.js';
 import { ProcWorkloads } from '../adapters/linux/workloads.js';
@@ -26,7 +26,6 @@ import { defaultDataDir } from './arguments.js';
 import { printable } from './output.js';
 import { shutdownSignal } from './shutdown.js';
 
-const KMSG = '/dev/kmsg';
 const BUILT_IN_BURN_IN = [process.execPath, fileURLToPath(new URL('main.js', import.meta.url)), 'burn-in'];
 
 interface Options {

@@ -18,3 +18,8 @@ export function defaultDataDir(owner: 'server' | 'agent'): string {
   if (process.getuid?.() === 0) return join('/var/lib/fleethealth', owner);
   return join(process.env.XDG_STATE_HOME || join(homedir(), '.local/state'), 'fleethealth', owner);
 }
+
+/** Where `init` writes the configs, and `doctor` looks for them. */
+export function defaultConfigDir(): string {
+  return process.getuid?.() === 0 ? '/etc/fleethealth' : '.';
+}

@@ -1,11 +1,9 @@
 import { existsSync } from 'node:fs';
-import { kmsgReader, openKmsg } from '../adapters/linux/kmsg.js';
+import { KMSG, kmsgReader, openKmsg } from '../adapters/linux/kmsg.js';
 import { LogFileReader } from '../adapters/linux/log-file.js';
 import { InputError, messageOf } from '../core/model/errors.js';
 import type { Watch } from '../services/burn-in/contract.js';
 import { watchLog } from '../services/burn-in/watches.js';
-
-const KMSG = '/dev/kmsg';
 
 /** A log that the user names must be readable. Without one, a user who may not read the kernel's is told so. */
 export function kernelLogWatch(path: string | undefined): Watch {

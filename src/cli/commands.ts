@@ -33,6 +33,13 @@ export const COMMANDS: Entry[] = [
     summary: 'show what a policy would have done to your fleet, from its past faults',
     load: () => import('./replay.js'),
   },
+  { name: 'init', group: 'Run it', summary: 'write a commented config to start from', load: () => import('./init.js') },
+  {
+    name: 'doctor',
+    group: 'Run it',
+    summary: "check this machine's set-up, and say how to mend it",
+    load: () => import('./doctor.js'),
+  },
   {
     name: 'serve',
     group: 'Run it',

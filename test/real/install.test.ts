@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
@@ -52,6 +52,21 @@ test.concurrent('npm start on a fresh clone runs the demo, and so does the packa
   expect(files.filter(({ path }) => /\.test\.|^(src|test)\//.test(path))).toEqual([]);
   await exec(project, 'npm', 'install', '--global', '--prefix', join(folder, 'prefix'), join(folder, filename));
   await expectDemo(exec, project, join(folder, 'prefix/bin/fleethealth'));
+});
+
+test.concurrent('the bundle runs the demo on a machine that has no Node', async (context) => {
+  const { folder, repository, project, exec } = await freshRepository(context);
+  const archive = (await exec(repository, 'npm', 'run', '--silent', 'bundle', '--', folder)).trim();
+  await exec(project, 'tar', '-xzf', archive);
+  rmSync(repository, { recursive: true });
+
+  // The only `node` on the PATH is one that fails.
+  const bin = join(folder, 'bin');
+  mkdirSync(bin);
+  symlinkSync('/bin/false', join(bin, 'node'));
+  symlinkSync(join(project, 'fleethealth/bin/fleethealth'), join(bin, 'fleethealth'));
+  const withoutNode = (cwd, ...argv) => exec(cwd, 'env', `PATH=${bin}:/usr/bin:/bin`, ...argv);
+  await expectDemo(withoutNode, project, 'fleethealth');
 });
 
 test.concurrent('installed in a project from a git URL, it runs the demo', async (context) => {

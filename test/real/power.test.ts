@@ -5,6 +5,15 @@ import { PASSWORD, startBmc } from '../support/bmc.js';
 import { startFleet } from '../support/fleet.js';
 import { eventually } from '../support/processes.js';
 
+const powerOf = (bmc) => [
+  {
+    agent: ['fence_ipmilan'],
+    options: { ip: '127.0.0.1', username: 'admin', lanplus: true, cipher: 3, power_timeout: 3, power_wait: 0 },
+    secrets: { password: { file: bmc.path('password') } },
+    each: { m1: { ipport: bmc.port } },
+  },
+];
+
 /** A fleet of one machine whose agent has just been killed, with the real fence_ipmilan. */
 async function deadMachine(onFinished, prepare = (_bmc) => {}) {
   const bmc = await startBmc(onFinished);
@@ -14,13 +23,11 @@ async function deadMachine(onFinished, prepare = (_bmc) => {}) {
   const noting = `#!/bin/sh\necho "$@" >>${bmc.path('arguments')}\nexec ${real} "$@"\n`;
   writeFileSync(bmc.path('ipmitool'), noting, { mode: 0o755 });
 
-  const options = { ip: '127.0.0.1', username: 'admin', lanplus: true, cipher: 3, power_timeout: 3, power_wait: 0 };
-  const secrets = { password: { file: bmc.path('password') } };
   const fleet = await startFleet(
     {
       ladder: ['reset-gpu', 'reboot', 'power-cycle'],
       rules: { silence: { after: '4s' } },
-      power: [{ agent: ['fence_ipmilan'], options, secrets, each: { m1: { ipport: bmc.port } } }],
+      power: powerOf(bmc),
     },
     { agents: ['m1'], onFinished, env: { PATH: `${bmc.path('')}:${process.env.PATH}` } },
   );
@@ -43,6 +50,14 @@ test.concurrent('a silent machine is power-cycled through IPMI, tested and retur
   expect(bmc.switched()).toEqual(['off', 'on']);
   expect(await everythingSaid()).toContain('chassis power off');
   expect(await everythingSaid()).not.toContain(PASSWORD);
+});
+
+test.concurrent('doctor asks for the power status, and switches nothing', async ({ onTestFinished: onFinished }) => {
+  const bmc = await startBmc(onFinished);
+  const fleet = await startFleet({ fleet: [{ name: 'm1' }], power: powerOf(bmc) }, { onFinished });
+  const { stdout } = await fleet.cli('doctor', 'server', '--config', fleet.configFile, '--data-dir', fleet.dataDir);
+  expect(stdout).toMatch(/ok +power +m1 is on/);
+  expect(bmc.switched()).toEqual([]);
 });
 
 test.concurrent('one that stays off is quarantined', async ({ onTestFinished }) => {

@@ -3,6 +3,8 @@ import { codeOf, InputError, messageOf } from '../../core/model/errors.js';
 import { counted } from '../../core/model/words.js';
 import type { LogEntry, LogReader } from '../../ports/agent.js';
 
+export const KMSG = '/dev/kmsg';
+
 const RECORDS_PER_READ = 1000;
 const PEEK_EVERY_MS = 100;
 /** The priorities above these have a facility that only user space can write with. */

@@ -13,7 +13,7 @@ export async function openSqlite(path: string): Promise<SqlStore> {
     const isRestored = isBackup(path);
     if (isRestored) setLogAside(path);
     database = connectSqlite(path);
-    if (isRestored) await requireIntact(database);
+    if (isRestored && !(await isIntact(database))) throw new Failure('the backup is damaged: take another');
     await migrate(database);
     if (isRestored) await adoptBackup(database, Date.now() / 1000);
     // Only now, so that a file with the mark of a backup never has a log of its own.
@@ -47,9 +47,9 @@ export function setLogAside(path: string): void {
   rmSync(`${path}-shm`, { force: true });
 }
 
-async function requireIntact({ db }: Database): Promise<void> {
+export async function isIntact({ db }: Database): Promise<boolean> {
   const { rows } = await sql<{ quick_check: string }>`pragma quick_check(1)`.execute(db);
-  if (rows[0]?.quick_check !== 'ok') throw new Failure('the backup is damaged: take another');
+  return rows[0]?.quick_check === 'ok';
 }
 
 /** Takes a lock that the system drops when this process ends, however it ends. Nothing if another holds it. */

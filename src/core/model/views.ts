@@ -41,6 +41,7 @@ export const machineView = z.object({
     .string()
     .optional()
     .describe('What its agent reports to be wrong with itself, or why its scheduler does not do as asked'),
+  steps: z.array(z.string()).describe('The steps that its agent, the server or its autoscaler can run on it'),
   step: z.string().optional(),
   maintenanceUntil: time.optional(),
   verdict: z.object({ at: time, response: z.enum(RESPONSES), reason: z.string() }).optional(),

@@ -30,13 +30,17 @@ export function governorHold({ state }: Repair, situation: Accused): Hold {
     : { for: 'governor', reason: 'the fleet cannot spare it' };
 }
 
-const remaining = ({ total, serving, own }: Room) => (serving - own) / total + ROUNDING;
+const remaining = ({ total, serving, own }: Omit<Room, 'ownTotal'>) => (serving - own) / total + ROUNDING;
+
+export function floorAllows(room: Omit<Room, 'ownTotal'>, { floor }: GovernorSettings): boolean {
+  return remaining(room) >= floor;
+}
 
 export function tierOf(room: Room, situation: Situation): Tier {
   const { governor } = situation;
   if (!governor || room.ownTotal === 0 || (room.own === 0 && !isUnheard(situation))) return 'evict';
   if (remaining(room) >= governor.derateBelow) return 'evict';
-  return remaining(room) >= governor.floor ? 'derate' : 'halt';
+  return floorAllows(room, governor) ? 'derate' : 'halt';
 }
 
 function arithmetic({ total, serving, own }: Room, { derateBelow, floor }: GovernorSettings): string {
@@ -46,10 +50,9 @@ function arithmetic({ total, serving, own }: Room, { derateBelow, floor }: Gover
 
 /** The sums, and whether the machine needs a person at all. */
 export function outlook(room: Room, governor: GovernorSettings): string {
-  const next =
-    remaining(room) >= governor.floor
-      ? `its repair begins by itself once it has waited ${formatDuration(governor.repairAfter)} and a slot is free`
-      : 'it waits for capacity to return';
+  const next = floorAllows(room, governor)
+    ? `its repair begins by itself once it has waited ${formatDuration(governor.repairAfter)} and a slot is free`
+    : 'it waits for capacity to return';
   return `${arithmetic(room, governor)}; ${next}`;
 }
 

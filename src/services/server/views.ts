@@ -2,6 +2,7 @@ import { NO_COUNTS } from '../../core/model/counts.js';
 import { WHOLE_FLEET } from '../../core/model/ledger.js';
 import { configWarnings, poolPolicy } from '../../core/model/policy.js';
 import type { Repair, Wait } from '../../core/model/repair.js';
+import { STEPS } from '../../core/model/states.js';
 import { isWithin, type Seconds } from '../../core/model/time.js';
 import { strongest } from '../../core/model/verdict.js';
 import type { MachineDetail, MachineView, StatusView } from '../../core/model/views.js';
@@ -10,7 +11,7 @@ import { outlook } from '../../core/repair/governor.js';
 import { ownSilence } from '../../core/repair/keeper.js';
 import { outageEnd } from '../../core/triage/domains.js';
 import { isBlamed } from '../../core/triage/jobs.js';
-import { gpusOf, repairOf } from '../controller/context.js';
+import { gpusOf, repairOf, situationOf } from '../controller/context.js';
 import type { ControlPlane } from './control-plane.js';
 
 const COUNTED_SHOWN = 10;
@@ -39,6 +40,7 @@ export function viewMachine({ context, controller }: ControlPlane, name: string,
   const verdict = facts.verdict.get(name);
   const node = facts.node.get(name);
   const nodeProblem = node || context.config.scheduler === 'none' ? node?.problem : 'its scheduler does not list it';
+  const others = [...situationOf(context, name, now).serverSteps, ...(node?.autoscaled ? ['replace'] : [])];
   const sums =
     waiting?.for === 'governor' && governor ? `: ${outlook(controller.capacity.around(name), governor)}` : '';
   // No spread: V8 is many times slower to add fields to one, and a list has thousands of these.
@@ -57,6 +59,7 @@ export function viewMachine({ context, controller }: ControlPlane, name: string,
     elastic,
     agent: !report ? 'none' : report.stopping ? 'stopped' : facts.silence.get(name) ? 'silent' : 'up',
     problem: [report?.problem, nodeProblem].filter(Boolean).join('; ') || undefined,
+    steps: STEPS.filter((step) => report?.steps.includes(step) || others.includes(step)),
     step: state === 'Remediating' ? repair.attempt?.task.kind : undefined,
     maintenanceUntil: isWithin(maintenance, now) ? maintenance?.to : undefined,
     verdict: verdict && {

@@ -1,0 +1,31 @@
+# Start with observe, and read `fleethealth history` to see what it would have done. Then go to approve, and then to act.
+# The server reads this file again when it changes.
+mode: observe
+
+# Machines join when their agent starts. List them to name the parts that they share, so that a switch which restarts is
+# blamed in their place. This may also be the path of a CSV file.
+# fleet:
+#   - { name: 'thor-[1-5]', model: Jetson AGX Thor, link: switch-25g }
+#   - { name: 'gpu[001-400]', gpus: 8, pool: h100, rack: r1 }
+
+# At most this many machines are under repair or in quarantine at once: a count, or a share of the fleet.
+# Unset, it is 10%, and at least 2.
+# budget: 2
+
+# However many machines have faults, half of each pool's GPUs stay in service. Under derateBelow, a faulty machine stays
+# as a last choice until it can be repaired. A large fleet can afford more, such as 85% and 70%.
+governor: { derateBelow: 75%, floor: 50% }
+
+# The steps of a repair, mildest first. Each is a command in agent.yaml.
+ladder: [reset-gpu, reboot]
+
+# To repair a machine that has died, add power-cycle to the ladder and name its fence agent.
+# power:
+#   - agent: [fence_ipmilan]
+#     options: { ip: '{machine}-bmc', username: admin, lanplus: true }
+#     secrets: { password: { file: /etc/fleethealth/bmc-password } }
+
+# Where pages and tickets go.
+# alerts:
+#   receivers:
+#     on-call: { alertmanager: 'http://127.0.0.1:9093' }

@@ -1,0 +1,73 @@
+import { Argument, type Command } from 'commander';
+import { existsSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { dirname, join } from 'node:path';
+import { KMSG } from '../adapters/linux/kmsg.js';
+import { InputError } from '../core/model/errors.js';
+import { counted } from '../core/model/words.js';
+import { defaultConfigDir, defaultDataDir } from './arguments.js';
+import { examineAgent } from './doctor/agent.js';
+import { Examination, type Result } from './doctor/examination.js';
+import { adoptEnvironment } from './doctor/local.js';
+import { examineServer } from './doctor/server.js';
+import { printJson, printLine } from './output.js';
+
+const PARTS = ['server', 'agent'] as const;
+type Part = (typeof PARTS)[number];
+
+interface Options {
+  config?: string;
+  dataDir?: string;
+  server?: string;
+  name: string;
+  log: string;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .addArgument(new Argument('[part]', 'what to check (default: whichever is set up on this machine)').choices(PARTS))
+    .option('--config <file>', `the part's config (default: ${join(defaultConfigDir(), 'PART.yaml')})`)
+    .option('--data-dir <folder>', "the part's data folder")
+    .option('--server <url>', "the server's address (default: FLEETHEALTH_SERVER)")
+    .option('--name <name>', "the agent's name in the fleet", hostname())
+    .option('--log <path>', "the agent's kernel log", KMSG)
+    .option('--json', 'print JSON, one object a line')
+    .addHelpText('after', '\nIt changes nothing, and runs no repair step. It exits 1 if a check fails.')
+    .action(doctor);
+}
+
+async function doctor(named: Part | undefined, options: Options): Promise<void> {
+  if (!named && (options.config ?? options.dataDir) !== undefined) {
+    throw new InputError('say whose they are: "fleethealth doctor server ..." or "fleethealth doctor agent ..."');
+  }
+  const results: Result[] = [];
+  const onResult = (result: Result) => {
+    const { part, check, status, detail } = result;
+    if (options.json) printJson(result);
+    else if (results.at(-1)?.part !== part) printLine(`The ${part}`);
+    const label = status === 'fail' ? 'FAIL' : status;
+    if (!options.json) printLine(`  ${label.padEnd(4)}  ${check.padEnd(10)}  ${detail}`);
+    results.push(result);
+  };
+  for (const part of named ? [named] : partsHere(options)) {
+    const usual = join(defaultConfigDir(), `${part}.yaml`);
+    adoptEnvironment(join(dirname(options.config ?? usual), `${part}.env`));
+    const config = options.config ?? (existsSync(usual) ? usual : undefined);
+    const places = { ...options, config, dataDir: options.dataDir ?? defaultDataDir(part) };
+    const exam = new Examination(part, onResult);
+    if (part === 'server') await examineServer(exam, places);
+    else await examineAgent(exam, { ...places, server: options.server ?? process.env.FLEETHEALTH_SERVER });
+  }
+
+  const count = (wanted: Result['status']) => results.filter(({ status }) => status === wanted).length;
+  if (!options.json) printLine(`${counted(count('fail'), 'failure')}, ${counted(count('warn'), 'warning')}`);
+  if (count('fail') > 0) process.exitCode = 1;
+}
+
+/** A machine that has been told of no server is taken to be one. */
+function partsHere({ server = process.env.FLEETHEALTH_SERVER }: Options): Part[] {
+  const hasRun = (part: Part) => existsSync(defaultDataDir(part));
+  const isAgent = Boolean(server) || hasRun('agent') || existsSync(join(defaultConfigDir(), 'agent.env'));
+  return PARTS.filter((part) => (part === 'agent' ? isAgent : hasRun('server') || !isAgent));
+}

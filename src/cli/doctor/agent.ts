@@ -1,0 +1,103 @@
+import { AgentToken } from '../../adapters/agent-store/agent-token.js';
+import { readAgentConfig, type AgentSettings } from '../../adapters/files/agent-config-file.js';
+import { GpuDevices } from '../../adapters/linux/gpu-devices.js';
+import { KMSG, kmsgReader, openKmsg } from '../../adapters/linux/kmsg.js';
+import { LogFileReader } from '../../adapters/linux/log-file.js';
+import { NvidiaSmi } from '../../adapters/nvidia/nvidia-smi.js';
+import { AGENT_STEPS } from '../../core/agent/actions.js';
+import { fail, ok, warn, type Checkup } from '../../core/doctor/checkup.js';
+import { ENROL_PATH, SYNC_PATH } from '../../core/model/protocol.js';
+import { parseServers } from '../../core/model/servers.js';
+import { counted } from '../../core/model/words.js';
+import type { Examination } from './examination.js';
+import { checkCommand, checkFolder } from './local.js';
+import { checkClock, knock } from './reach.js';
+
+export interface AgentPlaces {
+  config?: string;
+  dataDir: string;
+  server?: string;
+  name: string;
+  log: string;
+}
+
+export async function examineAgent(exam: Examination, places: AgentPlaces): Promise<void> {
+  let config: AgentSettings = {};
+  await exam.check('config', async () => {
+    if (places.config === undefined) return warn('there is none, so it has no repair step: run "fleethealth init"');
+    config = await readAgentConfig(places.config);
+    return ok(places.config);
+  });
+  await exam.check('rights', () => [checkRoot(), checkFolder(places.dataDir)]);
+  await exam.check('kernel log', () => checkLog(places.log));
+  await exam.check('driver', () => checkDriver(config));
+  await exam.check('commands', () => checkCommands(config));
+
+  let leader: { url: URL; ahead: number } | undefined;
+  await exam.check('server', async () => {
+    if (!places.server) return fail('none is named: give --server, or set FLEETHEALTH_SERVER');
+    const urls = parseServers(places.server);
+    if (!urls) return fail(`"${places.server}" is not an address: write it like https://control-1:7410`);
+    const found: Checkup[] = [];
+    for (const url of urls) {
+      const answer = await knock(url, '/readyz').catch((error: unknown) => error as Error);
+      if (answer instanceof Error) found.push(warn(answer.message));
+      else if (answer.status === 200) leader = { url, ahead: answer.ahead };
+      else if (answer.status === 503) found.push(ok(`${url.origin} is starting, or a standby`));
+      else found.push(warn(`${url.origin} answers ${answer.status}, and not as a fleethealth server does`));
+    }
+    return leader ? [ok(`${leader.url.origin} answers`), ...found] : found.map(({ detail }) => fail(detail));
+  });
+  if (!leader) return;
+  const { url, ahead } = leader;
+  await exam.check('clock', () => checkClock(ahead));
+  await exam.check('token', () => checkToken(url, places));
+}
+
+function checkRoot(): Checkup {
+  return process.getuid?.() === 0
+    ? ok('it runs as root')
+    : warn("without root it cannot see other users' GPU processes, so no step will begin: run it as root");
+}
+
+function checkLog(path: string): Checkup {
+  const { problem } = (path === KMSG ? kmsgReader(openKmsg(path), '') : new LogFileReader(path, undefined)).read();
+  return problem === undefined ? ok(`${path} can be read`) : fail(problem);
+}
+
+async function checkDriver({ gpus, actions }: AgentSettings): Promise<Checkup> {
+  const probe = await new NvidiaSmi().probe();
+  if ('unknown' in probe) {
+    if (!probe.absent) return fail(`${probe.unknown}: mend the driver`);
+    const burnIn = actions?.['burn-in'] ? '' : '. The built-in burn-in needs CUDA: try "fleethealth burn-in"';
+    return new GpuDevices('/').present()
+      ? warn(`there is no nvidia-smi, so faults are seen only in the kernel log${burnIn}`)
+      : warn(`no GPU was found: install its driver, if there is one${burnIn}`);
+  }
+  const [lost] = probe.lost;
+  if (lost) return fail(`the driver has lost a GPU: ${lost.text}`);
+  const seen = `nvidia-smi sees ${counted(probe.gpus.length, 'GPU')}`;
+  return probe.gpus.length < (gpus ?? 1) ? fail(`${seen}, and should see ${gpus ?? 'one or more'}`) : ok(seen);
+}
+
+function checkCommands({ actions, checks }: AgentSettings): Checkup[] {
+  const commands = [
+    ...Object.entries(actions ?? {}),
+    ...Object.entries(checks ?? {}).map(([name, { command }]) => [`check ${name}`, command] as const),
+  ];
+  return [
+    ...commands.flatMap(([name, argv]) => (argv ? checkCommand(name, argv) : [])),
+    ...(AGENT_STEPS.some((step) => actions?.[step]) ? [] : [warn('it has no action for any repair step: add one')]),
+    ...(actions?.cordon && !actions.uncordon ? [warn('it can cordon, and never uncordon: add that action')] : []),
+  ];
+}
+
+async function checkToken(server: URL, { dataDir, name }: AgentPlaces): Promise<Checkup> {
+  const isKnown = async (path: string, token: string) => (await knock(server, path, token)).status === 400;
+  if (await isKnown(SYNC_PATH, new AgentToken(dataDir, name).value)) return ok(`it is enrolled as ${name}`);
+  const joinToken = process.env.FLEETHEALTH_JOIN_TOKEN?.trim();
+  if (joinToken && (await isKnown(ENROL_PATH, joinToken)))
+    return ok(`it is not enrolled yet, and its join token is good`);
+  const cause = joinToken ? 'the server does not know FLEETHEALTH_JOIN_TOKEN' : 'FLEETHEALTH_JOIN_TOKEN is not set';
+  return fail(`${name} is not enrolled, and ${cause}: "fleethealth token join" on the server prints it`);
+}

@@ -1,0 +1,38 @@
+import { accessSync, constants, existsSync, statfsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { whyNotRunnable } from '../../adapters/agent-commands/programs.js';
+import { readTextFile } from '../../adapters/files/text-file.js';
+import { fail, ok, warn, type Checkup } from '../../core/doctor/checkup.js';
+
+const LITTLE_ROOM_MIB = 256;
+
+/** Whether a data folder can be written, or made. */
+export function checkFolder(folder: string): Checkup {
+  let path = resolve(folder);
+  while (!existsSync(path)) path = dirname(path);
+  try {
+    accessSync(`${path}/.`, constants.R_OK | constants.W_OK | constants.X_OK);
+  } catch {
+    return fail(`this user cannot write in ${path}: run it as the service's user, or name another --data-dir`);
+  }
+  const { bavail, bsize } = statfsSync(path);
+  const freeMib = Math.floor((bavail * bsize) / 2 ** 20);
+  return freeMib < LITTLE_ROOM_MIB
+    ? warn(`only ${freeMib} MiB are free for ${folder}: make room`)
+    : ok(`${folder} can be written`);
+}
+
+/** It looks for the program, and does not run it. */
+export function checkCommand(name: string, argv: readonly string[]): Checkup {
+  const missing = whyNotRunnable(argv[0] ?? '');
+  return missing === undefined ? ok(`${name} is "${argv.join(' ')}"`) : fail(`${name}: ${missing}`);
+}
+
+/** Takes the variables that a systemd unit would, unless they are set. */
+export function adoptEnvironment(file: string): void {
+  if (!existsSync(file)) return;
+  for (const line of readTextFile(file).split('\n')) {
+    const [, name, value = ''] = /^(?:export )?([A-Z_a-z]\w*)=(.*)$/.exec(line.trim()) ?? [];
+    if (name !== undefined) process.env[name] ??= value.replace(/^(["'])(.*)\1$/, '$2');
+  }
+}

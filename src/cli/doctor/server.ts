@@ -1,0 +1,112 @@
+import { existsSync } from 'node:fs';
+import { readConfig } from '../../adapters/files/config-file.js';
+import { ServerFolder } from '../../adapters/files/server-folder.js';
+import { fenceAgent } from '../../adapters/power/fence-agent.js';
+import { LiveReceivers } from '../../adapters/receivers/receivers.js';
+import { formatOf } from '../../adapters/sql/schema.js';
+import { connectSqlite, isIntact } from '../../adapters/sql/sqlite.js';
+import { fail, ok, warn, type Checkup } from '../../core/doctor/checkup.js';
+import { checkAgents, checkFloor, checkLadder, listedMachines } from '../../core/doctor/fleet.js';
+import { DEFAULT_CONFIG, type Config } from '../../core/model/config.js';
+import { messageOf } from '../../core/model/errors.js';
+import { configWarnings } from '../../core/model/policy.js';
+import { powerControlOf, powerEntryOf } from '../../core/model/power.js';
+import type { Seconds } from '../../core/model/time.js';
+import type { MachineView, StatusView } from '../../core/model/views.js';
+import { describeOutcome } from '../../services/agent/outcomes.js';
+import { Client } from '../client.js';
+import { namedPostgres } from '../store-location.js';
+import type { Examination } from './examination.js';
+import { checkCommand, checkFolder } from './local.js';
+
+const POWER_TIMEOUT: Seconds = 30;
+
+export interface ServerPlaces {
+  config?: string;
+  dataDir: string;
+  server?: string;
+}
+
+export async function examineServer(exam: Examination, places: ServerPlaces): Promise<void> {
+  const folder = new ServerFolder(places.dataDir);
+  let config = places.config === undefined ? DEFAULT_CONFIG : undefined;
+  await exam.check('config', () => {
+    if (places.config === undefined) return warn('there is none, so it only observes: run "fleethealth init"');
+    config = readConfig(places.config);
+    return [ok(`${places.config}, in ${config.mode} mode`), ...configWarnings(config).map(warn)];
+  });
+  await exam.check('rights', () => checkFolder(folder.path));
+  if (!config) return;
+  const settings = config;
+  await exam.check('store', () => checkStore(settings, folder));
+
+  let live: MachineView[] | undefined;
+  await exam.check('server', async () => {
+    if (places.server === undefined && folder.read('url') === undefined) {
+      return warn(`none has run on ${folder.path} yet: start it, and run this again to check its machines`);
+    }
+    const client = new Client(places);
+    const { paused, warnings } = await client.get<StatusView>('/v1/status');
+    live = [];
+    for await (const page of client.pages<MachineView>('/v1/machines')) live.push(...page);
+    live = live.filter(({ state }) => state !== 'Retired');
+    const told = configWarnings(settings);
+    const pause = paused ? [`${paused.by} has paused it: "fleethealth resume" ends that`] : [];
+    return [ok('it answers'), ...[...pause, ...warnings.filter((each) => !told.includes(each))].map(warn)];
+  });
+  const machines = live ?? listedMachines(settings);
+  await exam.check('agents', () => (live ? checkAgents(live) : []));
+  await exam.check('floor', () => checkFloor(settings, machines));
+  await exam.check('ladder', () => checkLadder(settings, live ?? []));
+  await exam.check('commands', () =>
+    settings.actions.reimage ? checkCommand('reimage', settings.actions.reimage) : [],
+  );
+  for (const entry of settings.power) {
+    const sample = machines.find(({ name }) => powerEntryOf(settings.power, name) === entry);
+    await exam.check('power', () => (sample ? checkPower(settings, sample.name) : checkCommand('agent', entry.agent)));
+  }
+  await exam.check('alerts', () => checkReceivers(settings));
+}
+
+async function checkStore(config: Config, folder: ServerFolder): Promise<Checkup> {
+  const postgres = await namedPostgres(config.store, folder);
+  if (postgres) {
+    await postgres.open(async (database) => void (await formatOf(database))).finally(() => postgres.close());
+    return ok(`${postgres.name} can be used`);
+  }
+  const path = folder.file('fleethealth.db');
+  if (!existsSync(path)) return ok(`${path} will be made at the first start`);
+  const cure = 'put a backup in its place';
+  try {
+    const database = connectSqlite(path);
+    const isWhole = await formatOf(database)
+      .then(() => isIntact(database))
+      .finally(() => database.db.destroy());
+    return isWhole ? ok(`${path} is whole`) : fail(`${path} is damaged: ${cure}`);
+  } catch (error) {
+    return fail(`cannot open ${path}: ${messageOf(error)}`);
+  }
+}
+
+/** It only asks for the status. */
+async function checkPower({ power }: Config, machine: string): Promise<Checkup[]> {
+  const control = powerControlOf(power, machine);
+  if (!control) return [];
+  const outcome = await (await fenceAgent(control))('status', POWER_TIMEOUT);
+  const state = outcome.how === 'exited' ? { 0: 'on', 2: 'off' }[outcome.code] : undefined;
+  return [state ? ok(`${machine} is ${state}`) : fail(`${machine}: ${describeOutcome('the fence agent', outcome)}`)];
+}
+
+/** It sends nothing, since that would wake someone. */
+async function checkReceivers({ alerts, mode }: Config): Promise<Checkup[]> {
+  const receivers = Object.entries(alerts.receivers);
+  if (receivers.length === 0) {
+    return mode === 'observe' ? [] : [warn('no receiver is set, so a page reaches nobody: add one under "alerts"')];
+  }
+  return Promise.all(
+    receivers.map(async ([name, receiver]) => {
+      const { failure } = (await new LiveReceivers().check(receiver)) ?? {};
+      return failure === undefined ? ok(`${name} is set up; nothing was sent to it`) : fail(`${name}: ${failure}`);
+    }),
+  );
+}

@@ -1,0 +1,98 @@
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { fleetTest } from '../support/fleet.js';
+import { jsonLines, run, scratch } from '../support/processes.js';
+
+/** What doctor finds, as `status check: detail` lines. */
+async function doctor(args, options = {}) {
+  const { code, stdout } = await run(['doctor', ...args, '--json'], options);
+  return { code, lines: jsonLines(stdout).map(({ status, check, detail }) => `${status} ${check}: ${detail}`) };
+}
+const like = (pattern) => expect.stringMatching(pattern);
+
+describe('init', () => {
+  test.each(['hosts', 'slurm'])('for %s writes configs that are valid, observe, and have a floor', async (kind) => {
+    const dir = join(scratch(), 'etc');
+    expect((await run(['init', kind, '--dir', dir])).code).toBe(0);
+    const places = (part) => [part, '--config', join(dir, `${part}.yaml`), '--data-dir', join(dir, part)];
+    expect((await doctor(places('server'))).lines).toContainEqual(like(/^ok config: .* in observe mode/));
+    expect((await doctor(places('agent'))).lines).toContainEqual(like(/^ok config/));
+
+    // With every example in its comments switched on, and acting.
+    const text = readFileSync(join(dir, 'server.yaml'), 'utf8').replace('mode: observe', 'mode: act');
+    writeFileSync(join(dir, 'server.yaml'), text.replace(/^# (?=[a-z]+:( \d+)?$| )/gm, '').replace('fence_', 'no_'));
+    const { lines } = await doctor(places('server'));
+    expect(lines.filter((line) => line.includes(' config:'))).toEqual([like(/^ok config: .* in act mode/)]);
+    expect(lines).toContainEqual(like(/^ok alerts: on-call/));
+  });
+
+  test('replaces no file', async () => {
+    const dir = scratch();
+    writeFileSync(join(dir, 'server.yaml'), 'mine');
+    expect((await run(['init', '--dir', dir])).stdout).toMatch(/Wrote .*agent.yaml\nKept .*server.yaml/);
+    expect(await run(['init', '--dir', dir])).toMatchObject({ code: 2, stderr: like(/nothing was written/) });
+    expect(readFileSync(join(dir, 'server.yaml'), 'utf8')).toBe('mine');
+  });
+});
+
+describe('doctor', () => {
+  async function ofServer(config, prepare = (_dataDir) => {}) {
+    const dir = scratch();
+    writeFileSync(join(dir, 'server.yaml'), JSON.stringify(config));
+    mkdirSync(join(dir, 'data'));
+    prepare(join(dir, 'data'));
+    return doctor(['server', '--config', join(dir, 'server.yaml'), '--data-dir', join(dir, 'data')]);
+  }
+  const lopsided = [{ name: 'big', gpus: 8 }, { name: 'small-[1-4]' }];
+
+  test.each([
+    [{ mode: 'act' }, 0, /^warn config: mode is act with no floor/],
+    [{ fleet: lopsided, governor: { floor: '50%' } }, 0, /^warn floor: .*never spare big in .*lower it to 33%/],
+    [{ fleet: lopsided, governor: { floor: '33%' } }, 0, /^ok floor/],
+    [{ mode: 'approve' }, 0, /^warn alerts: no receiver/],
+    [{ alerts: { receivers: { chat: { slack: { env: 'NO_SUCH' } } } } }, 1, /^fail alerts: chat: .*NO_SUCH/],
+    [{ actions: { reimage: ['no-such'] } }, 1, /^fail commands: reimage: there is no executable/],
+    [{ budgt: 2 }, 1, /^fail config: .*did you mean "budget"/],
+  ])('of a server with %j', async (config, code, line) => {
+    expect(await ofServer(config)).toEqual({ code, lines: expect.arrayContaining([like(line)]) });
+  });
+
+  test('finds a damaged store', async () => {
+    const { lines } = await ofServer({}, (dataDir) => writeFileSync(join(dataDir, 'fleethealth.db'), 'x'.repeat(4096)));
+    expect(lines).toContainEqual(like(/^fail store: cannot open/));
+  });
+
+  fleetTest('of a running fleet names the steps that nobody can run, and runs none', async (startFleet) => {
+    const fleet = await startFleet({ fleet: [{ name: 'm[1-2]' }], governor: { floor: '50%' } });
+    const machine = await fleet.join('m1', { actions: { reboot: undefined, reimage: ['no-such'] } });
+    const server = await fleet.cli('doctor', 'server', '--config', fleet.configFile, '--data-dir', fleet.dataDir);
+    expect(server.code).toBe(0);
+    expect(server.stdout).toMatch(/ok +store .* is whole[^]*warn +agents +no agent answers from m2/);
+    expect(server.stdout).toMatch(/ok +ladder +reset-gpu can run[^]*warn +ladder +reboot would be skipped on m1/);
+
+    const places = ['--config', machine.path('agent.json'), '--data-dir', machine.path('data')];
+    const ofAgent = (...more) => fleet.cli('doctor', 'agent', ...places, '--log', machine.path('kern.log'), ...more);
+    const agent = await ofAgent('--name', 'm1');
+    expect(agent.code).toBe(1);
+    expect(agent.stdout).toMatch(/ok +kernel log[^]*FAIL +commands +reimage[^]*ok +clock[^]*ok +token +it is enrolled/);
+    expect((await ofAgent('--name', 'm2')).stdout).toMatch(/FAIL +token +m2 is not enrolled/);
+
+    writeFileSync(machine.path('agent.env'), `FLEETHEALTH_JOIN_TOKEN="${fleet.joinToken}"\n`);
+    expect((await ofAgent('--name', 'm2')).stdout).toMatch(/ok +token +it is not enrolled yet/);
+    expect((await ofAgent('--log', machine.path('none'))).stdout).toMatch(/FAIL +kernel log/);
+    expect(machine.calls()).toEqual([]);
+    expect((await fleet.view('m2')).agent).toBe('none');
+  });
+
+  test("finds a clock that is far from the server's, and a server that is gone", async ({ onTestFinished }) => {
+    const late = createServer((_, response) => response.setHeader('date', new Date(0).toUTCString()).end());
+    await new Promise((resolve) => late.listen(0, '127.0.0.1', resolve));
+    onTestFinished(() => void late.close());
+    const args = ['agent', '--data-dir', scratch(), '--server', `http://127.0.0.1:${late.address().port}`];
+    expect((await doctor(args)).lines).toContainEqual(like(/^warn clock: it is .* ahead of the server's/));
+    await new Promise((resolve) => late.close(resolve));
+    expect((await doctor(args)).lines).toContainEqual(like(/^fail server: cannot reach .*ECONNREFUSED/));
+  });
+});
