@@ -20,8 +20,7 @@ const TYPE_TONES: Record<string, Tone> = {
 };
 
 export const textOf = (value: unknown) => (typeof value === 'string' ? value : undefined);
-export const stateEntered = ({ type, to }: AnyDecision) =>
-  STATES.find((state) => type === 'transition' && state === to);
+const stateEntered = ({ type, to }: AnyDecision) => STATES.find((state) => type === 'transition' && state === to);
 
 export function SignalLine({ signal }: { signal: AnySignal }) {
   const { text, xid, pci, job, count = 1 } = signal;
