@@ -3,6 +3,8 @@
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=1
 #SBATCH --no-kill
+# When one of its nodes needs a repair, the job commits a checkpoint and is requeued.
+#SBATCH --comment=fleethealth --requeue --open-mode=append
 
 srun --kill-on-bad-exit=0 fleethealth run \
   --nnodes "2:$SLURM_JOB_NUM_NODES" --nproc_per_node auto --max_restarts 3 \

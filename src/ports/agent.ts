@@ -79,6 +79,7 @@ export interface Links {
 export interface JobIdentity {
   job: string;
   jobMachines?: number;
+  slurmJob?: number;
 }
 
 /** Where no job is known, the scheduler may know the pod's. */

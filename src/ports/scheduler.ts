@@ -21,6 +21,8 @@ export type TaskOrders = NodeOrders & Required<Pick<NodeOrders, 'task'>>;
  * reads or changes a node tells the listener what it found before it returns.
  */
 export interface Scheduler {
+  /** Calls that are made together share their reads, so it is shown this many machines at once. */
+  readonly batch?: number;
   /** Follows the fleet until `stop`, through any outage. */
   watch(listener: SchedulerListener, stop: AbortSignal): Promise<void>;
   /** Cordons a machine that nobody has cordoned, or gives a cordon of ours this id. Another's is left as it is. */
@@ -34,10 +36,12 @@ export interface Scheduler {
   /** Reads the node afresh and makes it ready for a step or a burn-in. Gives what that still waits for. */
   prepare(machine: string, orders: TaskOrders): Promise<string | undefined>;
   /**
-   * Brings every other mark in step: Derated, and what people read. It is called for each machine at a start, so it
-   * writes only what differs. For a Healthy machine with no verdict it only takes marks back.
+   * Brings every other mark in step: Derated, and what people read. It is called for each machine at a start, and
+   * every round for a Derated one, so it writes only what differs. For a Healthy machine with no verdict it only takes marks back.
    */
   show(machine: string, orders: NodeOrders): Promise<void>;
+  /** Moves jobs off dead GPUs while the drain, which nothing else holds back, waits for other jobs or the budget. */
+  rescue?(machine: string, orders: NodeOrders): Promise<void>;
   /** Lets jobs of a dead machine start again elsewhere. */
   release?(machine: string, which: 'fenced' | 'all'): Promise<void>;
   /** Hands an autoscaled machine back. It is done when the machine has left the fleet. */

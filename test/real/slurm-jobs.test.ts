@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { expect } from 'vitest';
 import { dataFile } from '../support/data.js';
 import { ONE_RESET, xidLine } from '../support/fleet.js';
-import { eventually, jsonLines } from '../support/processes.js';
+import { eventually, jsonLines, MAIN } from '../support/processes.js';
 import { slurmTest } from '../support/slurm-fleet.js';
 
 /** Counts on from its checkpoint, and ends once it has been restarted. `onSignal` runs after a checkpoint. */
@@ -26,6 +27,7 @@ async function onFirstNode(slurm, script, ...flags) {
   await slurm.jobShows(id, { state: 'RUNNING', nodes: 'n1' });
   return id;
 }
+const WORKER = resolve('test/support/toy-worker.js');
 const TWO = ['n1', 'n2'];
 
 slurmTest('a real Xid line makes a job checkpoint and finish elsewhere, while its node is repaired', async (start) => {
@@ -69,17 +71,19 @@ slurmTest('a job on two nodes gets its signal once, and is requeued after its gr
   ]);
 });
 
-slurmTest('a pid is traced to its job, which is requeued once a job that did not opt in has ended', async (start) => {
+slurmTest('a pid is traced to its job, which is requeued at once, while its namesake is waited for', async (start) => {
   const { slurm, fleet, n1 } = await start({ nodes: ['n1'] });
-  const victim = await onFirstNode(slurm, worker('victim'), '--gres=gpu:1', '--job-name=pretrain');
-  const name = 'x\n7|RUNNING|root|n1|1|fleethealth';
-  const other = await onFirstNode(slurm, 'until [ -e done ]; do sleep 0.2; done', `--job-name=${name}`);
+  const flags = ['--gres=gpu:1', '--job-name=x\n7|RUNNING|root|n1|1|fleethealth'];
+  const victim = await onFirstNode(slurm, worker('victim'), ...flags);
+  const other = await onFirstNode(slurm, 'until [ -e done ]; do sleep 0.2; done', ...flags);
   n1.log(xidLine(48, { pid: await pidOf(slurm, 'victim') }));
 
+  await slurm.jobShows(victim, { state: 'PENDING', restarts: 1 });
   const reason = `it waits for jobs that may not be evicted: job ${other} (root/x 7|RUNNING|root|n1|1|fleethealth)`;
   await fleet.reaches('n1', { state: 'Cordoned', waiting: { reason } });
-  expect(await fleet.signals('n1')).toMatchObject([{ job: 'root/pretrain', jobMachines: 1 }]);
-  expect(await slurm.job(other)).toMatchObject({ state: 'RUNNING', restarts: 0 });
+  expect(await fleet.signals('n1')).toMatchObject([
+    { job: expect.stringMatching(/^root\/x/), jobMachines: 1, slurmJob: Number(victim) },
+  ]);
   slurm.write('done', '');
   await slurm.jobShows(victim, { state: 'COMPLETED', restarts: 1 });
   expect(await slurm.job(other)).toMatchObject({ state: 'COMPLETED', restarts: 0 });
@@ -99,4 +103,26 @@ slurmTest('a job that has already died of its GPU is requeued, and one that fail
   await fleet.cli('approve', 'n1');
   await slurm.jobShows(victim, { state: 'COMPLETED', restarts: 1 });
   expect(await slurm.job(bystander)).toMatchObject({ state: 'FAILED', restarts: 0 });
+});
+
+slurmTest('a job of `fleethealth run` commits a checkpoint, and is requeued', async (start) => {
+  const { slurm, fleet, n1 } = await start({ nodes: TWO, inside: true });
+  await slurm.update('n2', 'weight=20');
+  const { FLEETHEALTH_SERVER, FLEETHEALTH_TOKEN } = fleet.clientEnv();
+  const directives = readFileSync('examples/training/train.sbatch', 'utf8').match(/^#SBATCH --comment.*/m)[0];
+  const id = await slurm.submit(
+    `${directives}
+export FLEETHEALTH_SERVER=${FLEETHEALTH_SERVER} FLEETHEALTH_TOKEN=${FLEETHEALTH_TOKEN}
+srun ${process.execPath} ${MAIN} run --job toy --max-restarts 0 --no-python ${process.execPath} ${WORKER} {folder}`,
+    '--output=out',
+  );
+  await eventually(() => expect(slurm.read('out')).toContain('"FLEETHEALTH_MACHINE":"n1"'));
+  n1.log(xidLine(74));
+  await eventually(() => expect(slurm.read('out')).toContain('asking for a checkpoint'));
+  expect(await slurm.job(id)).toMatchObject({ state: 'RUNNING', restarts: 0 });
+  slurm.write('commit', '');
+  slurm.write('exit-n2', '0');
+  await slurm.jobShows(id, { state: 'COMPLETED', restarts: 1 });
+  expect(slurm.read('out')).toMatch(/n1 has left the job[^]*"FLEETHEALTH_MACHINE":"n2"/);
+  await n1.called(['reset-gpu', 'burn-in']);
 });

@@ -5,14 +5,18 @@ import { startSlurm } from './slurm.js';
 /** Under a scheduler an agent keeps no cordon and runs no drain. */
 const NO_KEEPER = { cordon: undefined, uncordon: undefined, 'is-cordoned': undefined, drain: undefined };
 
-/** A concurrent test. Its `start` gives a real Slurm, a server that follows it, and an agent on each of `agents`. */
+/**
+ * A concurrent test. Its `start` gives a real Slurm, a server that follows it, and an agent on each of `agents`. With
+ * `inside` they run in Slurm's namespace, where jobs reach the server and only `fleet.cli` does for the test.
+ */
 export const slurmTest = (name, body) =>
   test.concurrent(name, ({ onTestFinished: onFinished }) =>
-    body(async ({ config = {}, agents = ['n1'], ...rig } = {}) => {
+    body(async ({ config = {}, agents = ['n1'], inside = false, ...rig } = {}) => {
       const slurm = await startSlurm({ ...rig, onFinished });
       const whole = { scheduler: 'slurm', ...config, slurm: { poll: '1s', ...config.slurm } };
-      const fleet = await startFleet(whole, { onFinished, env: slurm.env });
-      await Promise.all(agents.map((node) => fleet.join(node, { actions: NO_KEEPER })));
+      const under = inside ? slurm.under : [];
+      const fleet = await startFleet(whole, { onFinished, under, env: slurm.env });
+      await Promise.all(agents.map((node) => fleet.join(node, { under, actions: NO_KEEPER })));
       return { slurm, fleet, ...fleet.machines };
     }, onFinished),
   );

@@ -16,7 +16,12 @@ export function jobInEnvironment(environ: string): JobIdentity | undefined {
   const job = ownedBy('FLEETHEALTH_USER', own) || ownedBy('SLURM_JOB_USER', slurmName);
   if (!job) return undefined;
   const machines = (own && value('GROUP_WORLD_SIZE')) || (value('SLURM_JOB_NUM_NODES') ?? '');
-  return { job: job.slice(0, LIMITS.nameLength), ...(/^[1-9]\d{0,6}$/.test(machines) && { jobMachines: +machines }) };
+  const slurmJob = value('SLURM_JOB_ID') ?? '';
+  return {
+    job: job.slice(0, LIMITS.nameLength),
+    ...(/^[1-9]\d{0,6}$/.test(machines) && { jobMachines: +machines }),
+    ...(/^[1-9]\d{0,9}$/.test(slurmJob) && { slurmJob: +slurmJob }),
+  };
 }
 
 /**

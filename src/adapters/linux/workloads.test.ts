@@ -23,6 +23,7 @@ test.each([
   ['FLEETHEALTH_JOB=a\0SLURM_JOB_NAME=b', { job: 'a' }],
   ['SLURM_JOB_USER=ada\0SLURM_JOB_NAME=x=1\0SLURM_JOB_NUM_NODES=16', { job: 'ada/x=1', jobMachines: 16 }],
   ['FLEETHEALTH_JOB=ada/llm\0GROUP_WORLD_SIZE=3\0SLURM_JOB_NUM_NODES=4', { job: 'ada/llm', jobMachines: 3 }],
+  ['FLEETHEALTH_JOB=a\0SLURM_JOB_ID=17', { job: 'a', slurmJob: 17 }],
   ['FLEETHEALTH_JOB=llm\0FLEETHEALTH_USER=ada', { job: 'ada/llm' }],
   ['FLEETHEALTH_JOB=\0MY_SLURM_JOB_NAME=b\0SLURM_JOB_USER=ada', undefined],
 ])('the environment %j gives %o', (environ, job) => {

@@ -1,9 +1,9 @@
 import { messageOf } from '../../core/model/errors.js';
+import type { Task } from '../../core/model/protocol.js';
 import { DAY, formatDuration, type Seconds } from '../../core/model/time.js';
-import { describeJob, fateOf, type Fate, type Scene } from '../../core/slurm/job-fates.js';
+import { describeJob, fateOf, hasDeadGpu, type Fate, type Scene } from '../../core/slurm/job-fates.js';
 import type { SlurmJob } from '../../core/slurm/job-listing.js';
 import type { Log } from '../../ports/log.js';
-import type { TaskOrders } from '../../ports/scheduler.js';
 import type { RunSlurm } from './commands.js';
 import type { Queue } from './job-view.js';
 
@@ -11,7 +11,7 @@ import type { Queue } from './job-view.js';
 interface Eviction {
   restarts: number;
   machine: string;
-  drain: string;
+  drain?: string;
   at: Seconds;
   requeued: boolean;
 }
@@ -22,7 +22,6 @@ export interface Errand {
   act?: () => Promise<void>;
 }
 
-const REQUEUE: Fate = { do: 'requeue' };
 const now = () => performance.now() / 1000;
 
 /** Signals jobs, requeues them, and ends the hold that Slurm puts on them. A new server signals a job again. */
@@ -34,9 +33,11 @@ export class Evictions {
     private readonly log: Log,
   ) {}
 
-  errands(machine: string, scene: Scene, { task }: TaskOrders, queue: Queue): Errand[] {
+  /** Before the drain has begun, only a job whose GPU is dead is touched. */
+  errands(machine: string, scene: Scene, queue: Queue): Errand[] {
+    const { task } = scene.orders;
     const errands = scene.jobs.flatMap((job) => {
-      const fate = task.force && job.requeueable && job.state === 'RUNNING' ? REQUEUE : fateOf(job, scene);
+      const fate = task || hasDeadGpu(job, scene) ? fateOf(job, scene) : undefined;
       return fate ? this.#errand(job, fate, machine, task) : [];
     });
     for (const [id, eviction] of this.#byJob) {
@@ -47,9 +48,9 @@ export class Evictions {
     return errands;
   }
 
-  #errand(job: SlurmJob, fate: Fate, machine: string, task: TaskOrders['task']): Errand {
+  #errand(job: SlurmJob, fate: Fate, machine: string, task: Task | undefined): Errand {
     const known = this.#byJob.get(job.id);
-    const isStale = known?.restarts !== job.restarts || (known.machine === machine && known.drain !== task.id);
+    const isStale = known?.restarts !== job.restarts || (known.machine === machine && known.drain !== task?.id);
     const eviction = isStale ? undefined : known;
     const waits = (why?: string) => ({ waitsFor: describeJob(job, why) });
     if (fate.do === 'wait') return waits(fate.why);
@@ -59,7 +60,7 @@ export class Evictions {
       (requeued: boolean, ...command: Parameters<RunSlurm>) =>
       async () => {
         if (this.#byJob.get(job.id) !== known) return;
-        this.#byJob.set(job.id, { restarts: job.restarts, machine, drain: task.id, at: now(), requeued });
+        this.#byJob.set(job.id, { restarts: job.restarts, machine, drain: task?.id, at: now(), requeued });
         await this.run(...command).catch((error: unknown) => {
           if (known) this.#byJob.set(job.id, known);
           else this.#byJob.delete(job.id);
@@ -67,7 +68,7 @@ export class Evictions {
         });
         this.log.info({ machine }, `${describeJob(job)} is ${requeued ? 'requeued' : 'told to checkpoint'}`);
       };
-    if (fate.do === 'signal') {
+    if (fate.do === 'signal' && task) {
       const usual = task.grace ?? 0;
       const grace = Math.min(fate.grace ?? usual, Math.max(usual, task.timeout / 2));
       const checkpointing = waits(`it has ${formatDuration(grace)} to checkpoint`);

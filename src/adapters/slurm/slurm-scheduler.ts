@@ -3,7 +3,7 @@ import type { SlurmSettings } from '../../core/model/slurm-settings.js';
 import type { Seconds } from '../../core/model/time.js';
 import { nodeJobs, type Scene } from '../../core/slurm/job-fates.js';
 import { lifting, placing, weighing } from '../../core/slurm/node-changes.js';
-import { isBusy } from '../../core/slurm/node-state.js';
+import { isBusy, whyUnfit } from '../../core/slurm/node-state.js';
 import type { Log } from '../../ports/log.js';
 import type { Scheduler, SchedulerListener, TaskOrders } from '../../ports/scheduler.js';
 import type { RunSlurm } from './commands.js';
@@ -15,6 +15,7 @@ const DRAIN_POLL: Seconds = 3;
 
 /** Slurm, through `scontrol`, `squeue` and `scancel`. */
 export class SlurmScheduler implements Scheduler {
+  readonly batch = 32;
   readonly #nodes: NodeView;
   readonly #queue: JobView;
   readonly #evictions: Evictions;
@@ -43,13 +44,25 @@ export class SlurmScheduler implements Scheduler {
   }
 
   async jobs(machine: string, orders: NodeOrders, fresh: boolean): Promise<NodeJob[]> {
-    return nodeJobs(this.#scene(machine, orders, await this.#queue.read(fresh ? 0 : this.settings().poll)));
+    const jobs = nodeJobs(this.#scene(machine, orders, await this.#queue.read(fresh ? 0 : this.settings().poll)));
+    if (!fresh) return jobs;
+    await this.#nodes.visit(machine);
+    const node = this.#nodes.get(machine)?.node;
+    return jobs.length === 0 && node && isBusy(node)
+      ? [{ name: 'a job that squeue does not show', evictable: false }]
+      : jobs;
   }
 
-  async drain(machine: string, orders: TaskOrders): Promise<{ waitsFor?: string }> {
+  async rescue(machine: string, orders: NodeOrders): Promise<void> {
+    const queue = await this.#queue.read(this.settings().poll);
+    const errands = this.#evictions.errands(machine, this.#scene(machine, orders, queue), queue);
+    if (errands.some(({ act }) => act)) await this.drain(machine, orders);
+  }
+
+  async drain(machine: string, orders: NodeOrders): Promise<{ waitsFor?: string }> {
     const look = async (age: Seconds) => {
       const queue = await this.#queue.read(age);
-      return this.#evictions.errands(machine, this.#scene(machine, orders, queue), orders, queue);
+      return this.#evictions.errands(machine, this.#scene(machine, orders, queue), queue);
     };
     let errands = await look(Math.min(DRAIN_POLL, this.settings().poll));
     // Neither a job is touched nor the drain ended on an old view.
@@ -69,10 +82,7 @@ export class SlurmScheduler implements Scheduler {
     await this.#nodes.visit(machine);
     const node = this.#nodes.get(machine)?.node;
     if (!node) return 'Slurm does not list it';
-    if (orders.task.force || orders.dead || orders.task.kind === 'burn-in' || !isBusy(node)) return undefined;
-    // A job that is listed gets the step refused. This is for one that squeue hides.
-    const listed = await this.jobs(machine, orders, true);
-    return listed.length > 0 ? undefined : 'Slurm says that it is busy, though it lists no job on it';
+    return orders.task.kind === 'burn-in' ? whyUnfit(node) : undefined;
   }
 
   async show(machine: string, { repair }: NodeOrders): Promise<void> {

@@ -17,6 +17,7 @@ export const signalFields = {
   job: cutText(LIMITS.nameLength).min(1).optional(),
   pod: cutText(LIMITS.nameLength).min(1).optional(),
   jobMachines: z.int().min(1).optional(),
+  slurmJob: z.int().min(1).optional(),
   xid: z.int().min(0).optional(),
   sxid: z.int().min(0).optional(),
   pci: pci.optional(),

@@ -58,6 +58,8 @@ export interface Signal extends Symptom {
   pod?: string;
   /** How many machines the job spans. */
   jobMachines?: number;
+  /** The id of its job in Slurm. Unlike `job`, it tells apart the tasks of an array. */
+  slurmJob?: number;
   /** How many records this signal stands for; 1 where absent. */
   count?: number;
   /** The boot in which it happened. */

@@ -52,7 +52,7 @@ export function fateOf(job: SlurmJob, scene: Scene): Fate | undefined {
   }
   if (job.state === 'COMPLETING') return { do: 'let-end' };
   if (!job.requeueable) return { do: 'wait', why: optIn && 'it cannot be requeued' };
-  if (hasDeadGpu(job, scene)) return { do: 'requeue' };
+  if (hasDeadGpu(job, scene) || scene.orders.task?.force) return { do: 'requeue' };
   if (typeof optIn === 'object') {
     return optIn.signal === undefined ? { do: 'requeue' } : { do: 'signal', ...optIn, signal: optIn.signal };
   }
@@ -60,8 +60,8 @@ export function fateOf(job: SlurmJob, scene: Scene): Fate | undefined {
   return { do: 'wait', why: optIn && 'its comment is not understood' };
 }
 
-/** It holds every GPU of the node, or it is the only job there that fits the name which the fault was traced to. */
-function hasDeadGpu(job: SlurmJob, { jobs, gpus, orders }: Scene): boolean {
+/** It holds every GPU of the node, or it is the only job there that the fault can have been traced to. */
+export function hasDeadGpu(job: SlurmJob, { jobs, gpus, orders }: Scene): boolean {
   const faults = orders.verdict?.findings.filter((each) => each.class && DEAD_GPU_CLASSES.includes(each.class)) ?? [];
   const ranAt = ({ present, startedAt, endedAt }: SlurmJob, at: Seconds) =>
     startedAt <= at + CLOCK_SLACK && (present || endedAt >= at - FAULT_SLACK);
@@ -69,7 +69,9 @@ function hasDeadGpu(job: SlurmJob, { jobs, gpus, orders }: Scene): boolean {
   return faults
     .flatMap(({ evidence }) => evidence)
     .some((signal) => {
-      const named = jobs.filter((each) => signal.job === `${each.user}/${each.name}` && ranAt(each, signal.at));
+      const fits = ({ ownId, user, name }: SlurmJob) =>
+        signal.slurmJob === undefined ? signal.job === `${user}/${name}` : signal.slurmJob === ownId;
+      const named = jobs.filter((each) => fits(each) && ranAt(each, signal.at));
       return named.length === 1 && named[0] === job;
     });
 }

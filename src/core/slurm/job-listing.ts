@@ -4,7 +4,7 @@ import type { Seconds } from '../model/time.js';
 import { gpusIn } from './node-listing.js';
 
 const COLUMNS = [
-  ...['JobID', 'HetJobID', 'State', 'Reason', 'UserName', 'NodeList', 'Requeue', 'BatchFlag', 'RestartCnt'],
+  ...['JobID', 'HetJobID', 'State', 'UserName', 'NodeList', 'Requeue', 'BatchFlag', 'RestartCnt'],
   ...['StartTime', 'EndTime', 'tres-per-node', 'tres-alloc', 'Comment', 'Name'],
 ];
 const ENDED = /^(COMPLETED|CANCELLED|FAILED|TIMEOUT|NODE_FAIL|PREEMPTED|BOOT_FAIL|DEADLINE|OUT_OF_MEMORY|REVOKED)$/;
@@ -13,11 +13,11 @@ const QUEUED = /^(PENDING|REQUEUED|REQUEUE_HOLD|REQUEUE_FED|RESV_DEL_HOLD|SPECIA
 export interface SlurmJob {
   /** The parts of a heterogeneous job share their leader's. */
   id: string;
+  /** What its processes have in `SLURM_JOB_ID`. */
+  ownId: number;
   state: string;
   /** It holds its nodes, as a job in a state that is not known is taken to. */
   present: boolean;
-  /** Why it is pending. */
-  waitsFor: string;
   user: string;
   name: string;
   comment: string;
@@ -45,8 +45,7 @@ export function parseJobs(output: string, mark: string): SlurmJob[] {
 const unreadable = () => new Failure('what squeue printed is not a list of jobs');
 
 function parseRow(cells: string[]): SlurmJob {
-  const [id = '', leader = '', state = '', waitsFor = '', user = '', nodeList = '', requeue, batch, restarts, ...rest] =
-    cells;
+  const [id = '', leader = '', state = '', user = '', nodeList = '', requeue, batch, restarts, ...rest] = cells;
   const [start, end, perNode = '', allocated = '', comment = '', name = ''] = rest;
   if (!/^\n?\d+$/.test(id)) throw unreadable();
   const present = !ENDED.test(state) && !QUEUED.test(state);
@@ -55,9 +54,9 @@ function parseRow(cells: string[]): SlurmJob {
   const allNodes = Number(/(?:^|,)node=(\d+)/.exec(allocated)?.[1] ?? 1);
   return {
     id: /^[1-9]\d*$/.test(leader) ? leader : id.trim(),
+    ownId: Number(id),
     state,
     present,
-    waitsFor,
     user,
     name,
     comment,

@@ -13,6 +13,7 @@ const UPKEEP = new Map([
   ['POWERED_DOWN', "Slurm's power saving has turned it off"],
   ['POWERING_DOWN', "Slurm's power saving is turning it off"],
   ['POWER_DOWN', "Slurm's power saving is about to turn it off"],
+  ['POWER_DRAIN', "Slurm's power saving is about to turn it off"],
   ['POWERING_UP', "Slurm's power saving is turning it on"],
   ['POWER_UP', "Slurm's power saving is about to turn it on"],
 ]);
@@ -36,6 +37,12 @@ const has = ({ flags }: SlurmNode, ...any: string[]) => any.some((flag) => flags
 
 export const isBusy = (node: SlurmNode): boolean =>
   node.base === 'ALLOCATED' || node.base === 'MIXED' || has(node, 'COMPLETING');
+
+/** Why it could not take work if it were resumed. */
+export function whyUnfit(node: SlurmNode): string | undefined {
+  if (has(node, 'INVALID_REG')) return 'Slurm finds less on it than slurm.conf says';
+  return has(node, 'NOT_RESPONDING') ? 'its slurmd does not answer' : undefined;
+}
 
 const isClosed = (node: SlurmNode) =>
   node.base === 'DOWN' || node.base === 'ERROR' || has(node, 'DRAIN', 'FAIL', 'INVALID_REG');

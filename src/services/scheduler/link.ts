@@ -39,11 +39,13 @@ export class SchedulerLink {
     const cordons = this.#lane(32, work.keepCordon.bind(work), () => true);
     const show: Work = async (machine, orders) => {
       if (orders.mode !== 'observe' || orders.repair.state === 'Healthy') await scheduler.show(machine, orders);
+      // Slurm forgets a weight when it is reconfigured.
+      return orders.mode !== 'observe' && orders.repair.state === 'Derated';
     };
     this.#lanes = {
       cordons,
       jobs: this.#lane(16, work.keepJobs.bind(work), () => cordons.isIdle),
-      marks: this.#lane(4, show, () => cordons.isIdle),
+      marks: this.#lane(scheduler.batch ?? 4, show, () => cordons.isIdle),
     };
   }
 

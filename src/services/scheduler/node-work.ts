@@ -38,6 +38,10 @@ export class NodeWork {
     this.board.note(machine, {
       jobs: watchJobs ? brief(await this.scheduler.jobs(machine, orders, false)) : undefined,
     });
+    const { state, waiting } = orders.repair;
+    if (state === 'Cordoned' && (waiting?.for === 'jobs' || waiting?.for === 'budget')) {
+      await this.scheduler.rescue?.(machine, orders);
+    }
     return watchJobs || task !== undefined || release !== undefined;
   }
 

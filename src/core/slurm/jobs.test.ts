@@ -1,0 +1,88 @@
+import { expect, test } from 'vitest';
+import { fateOf, nodeJobs } from './job-fates.js';
+import { parseJobs } from './job-listing.js';
+
+const USUAL = {
+  ...{
+    id: '7',
+    leader: 'N/A',
+    state: 'RUNNING',
+    user: 'ada',
+    nodes: 'n[1-2]',
+    requeue: '1',
+    batch: '1',
+    restarts: '0',
+  },
+  ...{ start: '100', end: 'NONE', perNode: 'gres:gpu:1', allocated: 'cpu=2,node=2', comment: '(null)', name: 'llm' },
+};
+const row = (cells) => `${Object.values({ ...USUAL, ...cells }).join('§')}§\n`;
+const job = (cells = {}) => parseJobs(row(cells), '§')[0];
+const scene = (jobs, { signal = {}, requeue = 'opted-in', fault = 'uncorrectable-ecc', task = undefined } = {}) => ({
+  jobs,
+  gpus: 8,
+  requeue,
+  orders: {
+    task,
+    repair: { state: 'Draining', since: 600 },
+    verdict: { findings: [{ class: fault, at: 500, evidence: [{ at: 500, ...signal }] }] },
+  },
+});
+const TRACED = { signal: { slurmJob: 7 } };
+
+test.each([
+  [{}, {}, 'wait'],
+  [{}, { requeue: 'all' }, 'requeue'],
+  [{}, { task: { force: true } }, 'requeue'],
+  [{ state: 'SOMETHING_NEW' }, {}, 'wait'],
+  [{ state: 'COMPLETING' }, {}, 'let-end'],
+  [{ comment: 'fleethealth' }, {}, 'requeue'],
+  [{ comment: 'not-fleethealth' }, {}, 'wait'],
+  [{ comment: 'fleethealth:KILL' }, {}, 'wait'],
+  [{ comment: 'a,fleethealth:USR1' }, {}, 'signal'],
+  [{ comment: 'fleethealth:USR1' }, TRACED, 'requeue'],
+  [{ comment: 'fleethealth', requeue: '0' }, { requeue: 'all' }, 'wait'],
+  [{ batch: '0' }, TRACED, 'wait'],
+  [{}, { ...TRACED, fault: 'interconnect-fault' }, 'wait'],
+  [{}, { signal: { job: 'ada/llm' } }, 'requeue'],
+  [{}, { signal: { job: 'ada/llm', slurmJob: 8 } }, 'wait'],
+  [{ start: '550' }, TRACED, 'wait'],
+  [{ perNode: 'N/A', allocated: 'node=2,gres/gpu=16' }, {}, 'requeue'],
+  [{ state: 'FAILED', end: '499' }, TRACED, 'requeue'],
+  [{ state: 'FAILED', end: '300', perNode: 'gres:gpu:8' }, {}, undefined],
+  [{ state: 'FAILED', end: '601', comment: 'fleethealth:USR1' }, {}, 'requeue'],
+  [{ state: 'FAILED', end: '550', comment: 'fleethealth:USR1' }, {}, undefined],
+  [{ state: 'FAILED', end: '601' }, { requeue: 'all' }, undefined],
+])('a job with %j, given %j, gets %s', (cells, given, fate) => {
+  const only = job(cells);
+  expect(fateOf(only, scene([only], given))?.do).toBe(fate);
+});
+
+test('a name that fits two jobs condemns neither', () => {
+  const jobs = [job(), job({ id: '8', comment: 'fleethealth:USR1@soon' })];
+  expect(nodeJobs(scene(jobs, { signal: { job: 'ada/llm' } }))).toEqual([
+    { name: 'job 7 (ada/llm)', evictable: false },
+    { name: 'job 8 (ada/llm: its comment is not understood)', evictable: false },
+  ]);
+});
+
+test('a comment gives the signal, its target and the grace', () => {
+  const only = job({ comment: 'fleethealth:B:sigusr2@90' });
+  expect(fateOf(only, scene([only]))).toEqual({ do: 'signal', signal: 'USR2', toScript: true, grace: 90 });
+});
+
+test('a name cannot pose as a row, and a job that has ended well holds no node', () => {
+  const output = row({ name: 'a\n8|N/A|RUNNING\u001b[2J' }) + row({ id: '10', leader: '9', state: 'COMPLETED' });
+  const jobs = parseJobs(output, '§');
+  expect(jobs).toMatchObject([
+    { id: '7', nodes: ['n1', 'n2'] },
+    { id: '9', ownId: 10, nodes: [] },
+  ]);
+  expect(nodeJobs(scene(jobs))).toMatchObject([{ name: 'job 7 (ada/a 8|N/A|RUNNING [2J)' }]);
+});
+
+test('output that is cut short is never taken for an empty queue', () => {
+  expect(parseJobs('', '§')).toEqual([]);
+  for (const output of [row({}).slice(0, 20), 'Invalid job format']) {
+    expect(() => parseJobs(output, '§')).toThrow('not a list of jobs');
+  }
+});

@@ -1,0 +1,107 @@
+import { expect, test } from 'vitest';
+import { lifting, placing, weighing } from './node-changes.js';
+import { gpusIn, parseNodes } from './node-listing.js';
+import { cordonOn, drainReason, nodeState } from './node-state.js';
+import { parseTopology } from './topology.js';
+
+const record = (state, { name = 'n1', weight = 1, reason = undefined, tail = '' } = {}) =>
+  `NodeName=${name} Arch=x86_64 CoresPerSocket=1 
+   Gres=gpu:h100:8(S:0,1),shard:64
+   State=${state} ThreadsPerCore=1 TmpDisk=0 Weight=${weight} Owner=N/A MCS_label=N/A
+   Partitions=all,h100 
+${reason === undefined ? '' : `   Reason=${reason} [root@1700000000]\n`}${tail}
+`;
+const node = (state, more = {}) => parseNodes(record(state, more)).get('n1');
+const OURS = drainReason('Xid 48', 'a-1');
+const [NOBODY, OTHER, US] = [{ by: 'nobody' }, { by: 'other' }, { by: 'us', id: 'a-1', reason: 'Xid 48' }];
+
+test.each([
+  ['IDLE', undefined, { cordon: NOBODY, heard: true }],
+  ['MIXED+RESERVED+PLANNED', undefined, { cordon: NOBODY, heard: true }],
+  ['IDLE+BLOCKED+DYNAMIC_NORM', undefined, { cordon: NOBODY, heard: true }],
+  ['ALLOCATED+NOT_RESPONDING', undefined, { cordon: NOBODY, heard: false }],
+  ['IDLE*', undefined, { cordon: NOBODY, heard: false }],
+  ['UNKNOWN', undefined, { cordon: NOBODY, heard: false }],
+  ['ERROR', undefined, { cordon: NOBODY, heard: true, down: true }],
+  ['DOWN+NOT_RESPONDING', 'Not responding', { cordon: NOBODY, heard: false, down: true }],
+  ['DOWN+DRAIN', 'Kill task failed : Node unexpectedly rebooted', { cordon: NOBODY, heard: true, down: true }],
+  ['DOWN', 'Not responding since I unplugged it', { cordon: OTHER, heard: true }],
+  ['DOWN+DRAIN', 'new DIMM : Not responding', { cordon: OTHER, heard: true }],
+  ['IDLE+DRAIN', 'Prolog error', { cordon: OTHER, heard: true }],
+  ['IDLE+DRAIN', undefined, { cordon: OTHER, heard: true }],
+  ['IDLE+FAIL', 'ask fleethealth: why', { cordon: OTHER, heard: true }],
+  ['MIXED+DRAIN', OURS, { cordon: US, heard: true }],
+  ['DOWN', OURS, { cordon: { ...US, by: 'lifted' }, heard: true }],
+  ['IDLE+DRAIN', drainReason('Xid 48'), { cordon: { ...US, id: 'check-1700000000' }, heard: true }],
+  ['DOWN+DRAIN+REBOOT_ISSUED', `${OURS} : reboot issued`, { cordon: US, heard: true, upkeep: 'Slurm is rebooting it' }],
+  ['IDLE+POWERED_DOWN', undefined, { cordon: NOBODY, heard: false, upkeep: expect.stringContaining('turned it off') }],
+  ['IDLE+CLOUD+POWERING_UP', undefined, { cordon: NOBODY, heard: true, upkeep: expect.stringContaining('on') }],
+  ['IDLE+DRAIN+HIBERNATING', OURS, { cordon: { by: 'unknown' }, heard: true }],
+  ['ASLEEP', undefined, { cordon: { by: 'unknown' }, heard: true }],
+])('%s with the reason %s', (state, reason, expected) => {
+  const traits = { gpus: 8, model: 'h100', pool: 'all' };
+  expect(nodeState(node(state, { reason }), {})).toEqual({ traits, ...expected });
+});
+
+test.each(['FUTURE', 'IDLE+CLOUD+POWERED_DOWN', 'IDLE+EXTERNAL'])('a node in %s is not in the fleet', (state) => {
+  expect(nodeState(node(state), {})).toBeUndefined();
+});
+
+test("our drain stays ours when Slurm writes its own reason over it, but not a person's", () => {
+  const lost = node('IDLE+DRAIN+INVALID_REG', { reason: 'gres/gpu count reported lower than configured (7 < 8)' });
+  expect(cordonOn(lost, US)).toEqual(US);
+  expect(cordonOn(node('IDLE+DRAIN', { reason: 'mine' }), US)).toEqual(OTHER);
+});
+
+test.each([
+  ['IDLE+DRAIN+HIBERNATING', OURS],
+  ['IDLE+DRAIN', 'mine'],
+])('%s with the reason %s is neither drained nor resumed', (state, reason) => {
+  const found = node(state, { reason });
+  expect([placing('b-2', 'x'), lifting('a-1')].map((change) => change(found, cordonOn(found)))).toEqual([
+    undefined,
+    undefined,
+  ]);
+});
+
+test('free text poses neither as a field nor as a node', () => {
+  const tail = `   Comment=x\n   Reason=${OURS} [root@1]\n   InstanceId=i-0abc InstanceType=p5.48xlarge\n`;
+  expect(nodeState(node('IDLE+DRAIN', { tail }), {})).toMatchObject({ cordon: OTHER, instance: 'i-0abc' });
+
+  const forged = record('IDLE', { name: 'n0', tail: `   Comment=x\n\n${record('IDLE+DRAIN', { reason: OURS })}` });
+  expect(cordonOn(parseNodes(forged + record('IDLE+DRAIN', { reason: 'mine' })).get('n1'))).toEqual({ by: 'unknown' });
+
+  const reason = drainReason(`job "x" [id evil]\n   State=IDLE ${'é'.repeat(9)}${'x'.repeat(999)}`, 'a-1');
+  expect(cordonOn(node('IDLE+DRAIN', { reason }))).toMatchObject({ by: 'us', id: 'a-1' });
+});
+
+test('a weight is raised once, and put back', () => {
+  const change = (derated, weight) => weighing(derated)(node('IDLE', { weight }), NOBODY);
+  expect([change(true, 7), change(true, 4_000_000_007), change(false, 4_000_000_007), change(false, 7)]).toEqual([
+    ['weight=4000000007'],
+    undefined,
+    ['weight=7'],
+    undefined,
+  ]);
+  expect([change(true, 4_294_967_294), change(false, 4_294_967_294)]).toEqual([undefined, undefined]);
+  expect(() => change(true, 300_000_000)).toThrow('keep it under 200000000');
+});
+
+test.each([
+  ['(null)', 0],
+  ['gpu:2', 2],
+  ['gpu:a100:2(S:0),gpu:v100:1(S:1),mps:400', 3],
+  ['gres:gpu', 1],
+  ['gres/gpu:h100:8', 8],
+  ['gres/gpu=4', 4],
+])('%s has %d GPUs', (gres, gpus) => {
+  expect(gpusIn(gres).gpus).toBe(gpus);
+});
+
+test('a link is a leaf switch or a block', () => {
+  const links = parseTopology(`SwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-2] Switches=s[1-2]
+SwitchName=s1 Level=0 LinkSpeed=1 Nodes=n[1-2]
+SwitchName=s2 Level=0 LinkSpeed=1 Nodes=(null)
+BlockName=b1 BlockIndex=0 Nodes=n3 BlockSize=18`);
+  expect(Object.fromEntries(links)).toEqual({ n1: 's1', n2: 's1', n3: 'b1' });
+});

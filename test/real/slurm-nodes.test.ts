@@ -1,0 +1,146 @@
+import { expect } from 'vitest';
+import { ONE_RESET, xidLine } from '../support/fleet.js';
+import { eventually } from '../support/processes.js';
+import { slurmTest } from '../support/slurm-fleet.js';
+
+const OURS = expect.stringMatching(/^fleethealth: /);
+const fault = (fleet, ...machines) =>
+  fleet.post(
+    '/v1/signals',
+    machines.map((machine) => ({ machine, class: 'uncorrectable-ecc' })),
+  );
+
+/** Waits for some more listings, to show that something else does not happen. */
+async function polls(slurm, count = 3) {
+  const listings = () => slurm.calls().filter((call) => call.endsWith('show node')).length;
+  const target = listings() + count;
+  await eventually(() => expect(listings()).toBeGreaterThanOrEqual(target));
+}
+
+slurmTest('the fleet comes from Slurm, and observe mode writes nothing', async (start) => {
+  const { slurm, fleet } = await start({
+    agents: [],
+    nodes: ['n1', 'n2'],
+    config: { mode: 'observe', slurm: { partitions: ['big', 'gpu'] } },
+    settings: `TopologyPlugin=topology/tree
+NodeName=cpu1 NodeAddr=127.0.0.1 Port=23001
+PartitionName=big Nodes=n2 Hidden=YES
+PartitionName=cpu Nodes=cpu1`,
+    files: { 'topology.conf': 'SwitchName=a Nodes=n1,cpu1\nSwitchName=b Nodes=n2\nSwitchName=top Switches=a,b\n' },
+  });
+  await eventually(async () =>
+    expect((await fleet.get('/v1/machines')).items).toMatchObject([
+      { name: 'n1', gpus: 2, pool: 'gpu', link: 'a' },
+      { name: 'n2', gpus: 2, pool: 'big', link: 'b' },
+    ]),
+  );
+  await fault(fleet, 'n1');
+  await fleet.decides({ type: 'would', machine: 'n1' });
+  await polls(slurm);
+  expect(slurm.writes()).toEqual([]);
+});
+
+slurmTest('people win: their drain, their resume and their maintenance', async (start) => {
+  const nodes = ['n1', 'n2', 'n3'];
+  const { slurm, fleet, n1, n2 } = await start({ agents: ['n1', 'n2'], config: { mode: 'approve' } });
+  await slurm.update('n1', 'state=drain', 'reason=new DIMM\nfleethealth: no');
+  const reservation = ['starttime=now', 'duration=60', 'user=root', 'flags=maint', 'nodes=n3'];
+  await slurm.run('scontrol', 'create', 'reservation', ...reservation);
+  await fault(fleet, ...nodes);
+  await fleet.reaches('n1', { waiting: { for: 'other-cordon' } });
+  await fleet.reaches('n3', { waiting: { reason: 'it is in a maintenance reservation' } });
+
+  await slurm.shows('n2', { reason: OURS });
+  await slurm.update('n2', 'state=resume');
+  await fleet.reaches('n2', 'Healthy');
+
+  await slurm.shows('n3', { reason: OURS });
+  await slurm.update('n3', 'state=drain', 'reason=mine now');
+  await fleet.cli('clear', 'n1', 'n3');
+  await fleet.reaches('n3', 'Healthy');
+  await polls(slurm);
+  expect(await Promise.all(nodes.map(slurm.node))).toMatchObject([
+    { state: 'IDLE+DRAIN', reason: 'new DIMM' },
+    { reason: undefined },
+    { state: expect.stringContaining('DRAIN'), reason: 'mine now' },
+  ]);
+  expect([slurm.writes().length, n1.calls(), n2.calls()]).toEqual([2, [], []]);
+});
+
+slurmTest('a rebooted node takes no job before its burn-in passes, though Slurm sets it DOWN', async (start) => {
+  const { slurm, fleet, n1 } = await start({ nodes: ['n1'], config: { ladder: ['reboot'] } });
+  n1.hold('reboot');
+  n1.hold('burn-in');
+  n1.log(xidLine(79));
+  await n1.called(['reboot']);
+  const id = await slurm.submit('true');
+  await slurm.stop('n1');
+  await slurm.start('n1', '-b');
+  await slurm.shows('n1', { state: 'DOWN+DRAIN', reason: OURS });
+  n1.letGo('reboot');
+  await n1.called(['reboot', 'burn-in']);
+  await polls(slurm);
+  expect(await slurm.job(id)).toMatchObject({ state: 'PENDING' });
+  n1.letGo('burn-in');
+  await slurm.jobShows(id, { state: 'COMPLETED' });
+  expect(await fleet.path('n1')).toEqual(['Cordoned', 'Draining', 'reboot', 'Validating', 'Healthy']);
+});
+
+slurmTest('a node that Slurm has lost is taken over, and its burn-in waits for slurmd', async (start) => {
+  const { slurm, fleet, n1 } = await start({ nodes: ['n1'], settings: 'SlurmdTimeout=6\nMessageTimeout=2' });
+  await slurm.stop('n1', 'SIGKILL');
+  await slurm.shows('n1', { state: 'DOWN+NOT_RESPONDING', reason: 'Not responding' });
+  n1.log(xidLine(48));
+  await fleet.reaches('n1', { waiting: { reason: 'the burn-in is ordered, but its slurmd does not answer' } });
+  await slurm.start('n1');
+  await fleet.travels('n1', ONE_RESET.path);
+  await slurm.shows('n1', { state: 'IDLE', reason: undefined });
+});
+
+slurmTest('nothing is written while slurmctld is down', async (start) => {
+  const { slurm, fleet, n1 } = await start({ nodes: ['n1'], settings: 'MessageTimeout=2' });
+  await slurm.stop('slurmctld');
+  await eventually(() => expect(fleet.server.stderr).toMatch(/nothing is decided for now: .*Unable to contact/));
+  n1.log(xidLine(48));
+  await fleet.reaches('n1', { waiting: { for: 'scheduler' } });
+  await polls(slurm, 1);
+  expect(slurm.writes()).toEqual([]);
+  await slurm.start('slurmctld');
+  await fleet.travels('n1', ONE_RESET.path);
+});
+
+slurmTest(
+  'a derated node is the last choice, through a reconfigure and a restart, and gets its weight back',
+  async (start) => {
+    const config = { governor: { derateBelow: '90%', floor: '10%' } };
+    const { slurm, fleet } = await start({ nodes: ['n1', 'n2'], agents: [], config });
+    await polls(slurm, 2);
+    await fault(fleet, 'n1');
+    await slurm.shows('n1', { state: 'IDLE', weight: 4_000_000_010 });
+    const id = await slurm.submit('echo $SLURMD_NODENAME >where');
+    await slurm.jobShows(id, { state: 'COMPLETED' });
+    expect(slurm.read('where')).toBe('n2\n');
+
+    slurm.write('slurm.conf', slurm.read('slurm.conf').replace('Weight=10', 'Weight=12'));
+    await slurm.run('scontrol', 'reconfigure');
+    await slurm.shows('n1', { weight: 4_000_000_012 });
+    await fleet.restartServer();
+    await fleet.cli('clear', 'n1');
+    await slurm.shows('n1', { weight: 12 });
+  },
+);
+
+slurmTest('a storm of cordons shares its reads', async (start) => {
+  const { slurm, fleet } = await start({
+    nodes: ['n1'],
+    agents: [],
+    config: { mode: 'approve', slurm: { poll: '60s' } },
+    settings: 'NodeName=m[1-320] NodeAddr=127.0.0.1 Port=[23001-23320]',
+  });
+  await fleet.reaches('m320', 'Healthy');
+  await fault(fleet, ...Array.from({ length: 320 }, (_, index) => `m${index + 1}`));
+  await eventually(() => expect(slurm.writes()).toHaveLength(320));
+  await slurm.shows('m320', { reason: OURS });
+  // Two reads for each 32 cordons, and a few listings.
+  expect(slurm.calls().length - 320).toBeLessThan(30);
+});
