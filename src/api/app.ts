@@ -1,12 +1,12 @@
+import type { HttpBindings } from '@hono/node-server';
 import { Hono, type Context } from 'hono';
-import { bodyLimit } from 'hono/body-limit';
-import { LIMITS } from '../core/model/limits.js';
 import type { Log } from '../ports/log.js';
 import { NameInUse, Unavailable } from '../services/server/server.js';
 import { admit, bearerOf, identify, type Caller, type Role, type Tokens, type Vouch } from './access.js';
 import { agentRoutes } from './agent-routes.js';
 import { alertmanagerRoutes } from './alertmanager-routes.js';
 import { dashboardRoutes } from './dashboard-routes.js';
+import { bodyText, hangUpSignal } from './incoming.js';
 import { jobRoutes } from './job-routes.js';
 import { parseBody } from './json-body.js';
 import { metricsRoutes } from './metrics-routes.js';
@@ -29,15 +29,11 @@ export const ROUTES = [
   ...metricsRoutes,
 ];
 
-interface Admitted {
-  Variables: { caller?: Caller };
-}
-
 export function createApp(
   backend: Backend,
   { tokens, vouch, log, version }: { tokens: Tokens; vouch?: Vouch; log: Log; version: string },
-): Hono<Admitted> {
-  const app = new Hono<Admitted>();
+): Hono {
+  const app = new Hono();
   const { server } = backend;
   const rate = new RateLimit();
   async function callerOf(role: Role, header: string | undefined): Promise<Caller> {
@@ -53,36 +49,28 @@ export function createApp(
     rate.take(caller, server.now());
     return caller;
   }
-  const tooLarge = new Problem(413, `the body is over ${LIMITS.requestBytes / 2 ** 20} MiB: send it in parts`);
-  const limitBody = bodyLimit({ maxSize: LIMITS.requestBytes, onError: () => tooLarge.response() });
 
   for (const route of ROUTES) {
-    app.on(
-      route.method,
-      route.path.replace('{name}', ':name'),
-      async (context, next) => {
-        if (route.role !== 'anyone')
-          context.set('caller', await callerOf(route.role, context.req.header('authorization')));
-        return route.body ? limitBody(context, next) : next();
-      },
-      async (context) => {
-        const body = route.body && parsed(route.body, parseBody(await textOf(context)), 'the body');
-        const query = route.query && parsed(route.query, queryOf(context), 'the query');
-        const name = context.req.param('name') ?? '';
-        const result = await route.handle({
-          ...backend,
-          body: signedBy(context.get('caller'), body),
-          query,
-          name,
-          caller: context.get('caller'),
-          hungUp: context.req.raw.signal,
-        });
-        if (result instanceof Response) return result;
-        const { status = 200, produces = 'text/plain; charset=utf-8' } = route;
-        if (typeof result === 'string') return context.body(result, status, { 'content-type': produces });
-        return context.json(result as object, status);
-      },
-    );
+    app.on(route.method, route.path.replace('{name}', ':name'), async (context) => {
+      const { req } = context;
+      const node = context.env as HttpBindings | undefined;
+      const caller = route.role === 'anyone' ? undefined : await callerOf(route.role, req.header('authorization'));
+      const body = route.body && parsed(route.body, parseBody(await bodyText(req.raw, node)), 'the body');
+      const query = route.query && parsed(route.query, queryOf(context), 'the query');
+      const name = req.param('name') ?? '';
+      const result = await route.handle({
+        ...backend,
+        body: signedBy(caller, body),
+        query,
+        name,
+        caller,
+        hungUp: hangUpSignal(req.raw, node),
+      });
+      if (result instanceof Response) return result;
+      const { status = 200, produces = 'text/plain; charset=utf-8' } = route;
+      if (typeof result === 'string') return context.body(result, status, { 'content-type': produces });
+      return context.json(result as object, status);
+    });
   }
   let document: string | undefined;
   app.get('/openapi.json', (context) => {
@@ -113,8 +101,4 @@ function queryOf({ req }: Context): Record<string, string> {
   const [repeated] = Object.entries(req.queries()).find(([, values]) => values.length > 1) ?? [];
   if (repeated !== undefined) throw new Problem(400, `${repeated} is in the query more than once: give it once`);
   return req.query();
-}
-
-function textOf({ req }: Context): Promise<string> {
-  return req.text().catch(() => Promise.reject(new Problem(400, 'the body was cut off: send it again')));
 }

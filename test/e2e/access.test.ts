@@ -115,6 +115,15 @@ test('an agent outlives a change of the join token, and comes back from a revoca
   expect(existsSync(late.path('data/agent-token'))).toBe(true);
 });
 
+test('a body over the limit gets its 413, with its length declared or not', async () => {
+  const fleet = await startFleet({}, { flags: ['--tls'] });
+  const text = ' '.repeat(4 * 2 ** 20 + 1);
+  for (const body of [text, new Blob([text]).stream()]) {
+    expect((await fleet.request('/v1/signals', { method: 'POST', body, duplex: 'half' })).status).toBe(413);
+  }
+  expect(await fleet.post('/v1/signals', [])).toEqual({ accepted: 0 });
+});
+
 test.each([
   [['--tls-cert', 'x'], {}, '--tls-cert needs --tls-key'],
   [['--no-tls', '--tls-key', 'x'], {}, 'contradicts'],
