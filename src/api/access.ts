@@ -51,8 +51,9 @@ export function identify(token: string, tokens: Tokens, facts: () => Facts): Cal
   const hash = hashOf(token);
   for (const role of ['operator', 'join'] as const) {
     const known = tokens[role];
-    if (known !== undefined && timingSafeEqual(Buffer.from(hashOf(known)), Buffer.from(hash)))
+    if (known !== undefined && timingSafeEqual(Buffer.from(hashOf(known)), Buffer.from(hash))) {
       return { role, key: role };
+    }
   }
   const found = findToken(facts(), token);
   return found && { role: found.role, key: hash, owner: found.owner };

@@ -57,7 +57,10 @@ export function poster(url: URL, trust: Trust): Post {
         };
         const outgoing = http.request(options, (incoming) => void readReply(incoming).then(resolve, reject));
         // A request that still waits for its socket tells nobody that it was destroyed.
-        giveUp = () => (outgoing.destroy(), reject(new Error('no answer in time')));
+        giveUp = () => {
+          outgoing.destroy();
+          reject(new Error('no answer in time'));
+        };
         timer = setTimeout(giveUp, timeout * 1000);
         signal?.addEventListener('abort', giveUp);
         outgoing.on('error', reject).end(JSON.stringify(body));

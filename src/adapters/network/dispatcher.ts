@@ -9,7 +9,10 @@ export function serverDispatcher(trust: Trust, { connectTimeout = 10_000, ...opt
   return new Agent({
     ...options,
     connect(target, done) {
-      if (target.protocol !== 'https:') return plain(target, done);
+      if (target.protocol !== 'https:') {
+        plain(target, done);
+        return;
+      }
       verified ??= verifiedConnections(trust, connectTimeout);
       verified(target.hostname, Number(target.port || 443)).then(
         (socket) => done(null, socket),

@@ -48,6 +48,7 @@ test('a list of servers is taken whole or not at all', () => {
     'https://a:7410/',
     'http://[::1]/fleet',
   ]);
-  for (const text of ['', 'https://a,', 'https://a,b:7410', 'https://a https://b'])
+  for (const text of ['', 'https://a,', 'https://a,b:7410', 'https://a https://b']) {
     expect(parseServers(text)).toBeUndefined();
+  }
 });

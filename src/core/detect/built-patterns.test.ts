@@ -9,8 +9,9 @@ const complaints = (pattern) =>
   new Linter().verify(`${pattern};`, { plugins: { regexp }, rules: LINEAR_PATTERNS }).map(({ message }) => message);
 
 test('the check finds a pattern that backtracks', () => {
-  for (const pattern of [/^(a+)+$/, /\s+$/, /^.*a.*b/, /start.*end/, /<a>([^]*?)<b>/])
+  for (const pattern of [/^(a+)+$/, /\s+$/, /^.*a.*b/, /start.*end/, /<a>([^]*?)<b>/]) {
     expect(complaints(pattern)).not.toEqual([]);
+  }
 });
 
 // The linter sees the patterns that are written out, but not those that a module puts together as it loads.
