@@ -1,8 +1,8 @@
-// How start-up follows the length of the journal, and how long a standby takes to lead, beside a plain restart.
+// How start-up follows the length of the journal, and how long a standby takes to lead. Each figure is a median, with the slowest.
 // The takeovers need FLEETHEALTH_BENCH_STORE: the address of an empty PostgreSQL database, which is left with a store.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { appendFileSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -44,32 +44,40 @@ async function serve(name, env = {}, listen = '127.0.0.1:0') {
   return Object.assign(server, { name, url, get: (path) => fetch(url + path, { headers }) });
 }
 
+async function storeWith(count) {
+  const name = `history-${count}`;
+  mkdirSync(join(root, name));
+  const path = join(root, name, 'fleethealth.db');
+  const store = await openSqlite(path);
+  for (let term = await store.lead(), stored = 0; stored < count; stored += 10_000) {
+    const signals = Array.from({ length: 10_000 }, (_, index) => ({
+      id: `signal-${String(stored + index).padStart(7, '0')}`,
+      machine: `gpu-${index % 100}`,
+      at: Date.now() / 1000,
+      class: 'notice',
+      text: 'NVRM: Xid (PCI:0000:3b:00): 45, pid=41230, name=python, Ch 00000010',
+    }));
+    await store.commit(term, { facts: [], signals, decisions: [] });
+  }
+  await store.close();
+  return { name, count, bytes: statSync(path).size, times: [], cpu: [] };
+}
+
+/** The stores take turns, so that other work on the machine weighs on both alike. */
 async function startUp() {
-  console.log('| Signals in the journal | Store | Start to ready: median (slowest) |\n|--:|--:|--:|');
-  await (await serve('history')).stop('SIGTERM');
-  const path = join(root, 'history', 'fleethealth.db');
-  let stored = 0;
-  for (const wanted of [0, 100_000, 1_000_000]) {
-    const store = await openSqlite(path);
-    for (const term = await store.lead(); stored < wanted; stored += 10_000) {
-      const signals = Array.from({ length: 10_000 }, (_, index) => ({
-        id: `signal-${stored + index}`,
-        machine: `gpu-${index}`,
-        at: Date.now() / 1000,
-        class: 'notice',
-        text: 'NVRM: Xid (PCI:0000:3b:00): 45, pid=41230, name=python, Ch 00000010',
-      }));
-      await store.commit(term, { facts: [], signals, decisions: [] });
-    }
-    await store.close();
-    const times = [];
-    for (let run = 0; run < RUNS; run++) {
+  const stores = [await storeWith(0), await storeWith(1_000_000)];
+  for (let run = 0; run < RUNS; run++) {
+    for (const { name, times, cpu } of stores) {
       const began = seconds();
-      const server = await serve('history');
+      const server = await serve(name);
       times.push(seconds() - began);
+      cpu.push(parseInt(readFileSync(`/proc/${server.child.pid}/schedstat`, 'utf8')) / 1e9);
       await server.stop('SIGTERM');
     }
-    console.log(`| ${stored} | ${(statSync(path).size / 2 ** 20).toFixed(0)} MiB | ${spread(times)} |`);
+  }
+  console.log('| Signals in the journal | Store | Start to ready | Its main thread on a core |\n|--:|--:|--:|--:|');
+  for (const { count, bytes, times, cpu } of stores) {
+    console.log(`| ${count} | ${(bytes / 2 ** 20).toFixed(0)} MiB | ${spread(times)} | ${spread(cpu)} |`);
   }
 }
 

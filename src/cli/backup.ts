@@ -70,8 +70,7 @@ async function restore(file: string, options: Options): Promise<void> {
     await restoreToSqlite(file, store).finally(() => lock.release());
   });
   if (options.json) printJson({ store, file, paused: true });
-  else
-    printLine(`Restored to ${store}, paused. Start the server, read "fleethealth status", then "fleethealth resume".`);
+  else printLine(`Restored to ${store}, paused. Start the server, read "status", then "fleethealth resume".`);
 }
 
 async function explained(what: string, work: () => Promise<void>): Promise<void> {

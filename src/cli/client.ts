@@ -97,7 +97,8 @@ export class Client {
       'content-type': 'application/json',
       ...(this.#token && { authorization: `Bearer ${this.#token}` }),
     };
-    for (const giveUpAt = performance.now() + LEADER_WITHIN_MS; ; await sleep(ASK_EVERY_MS)) {
+    const giveUpAt = performance.now() + LEADER_WITHIN_MS;
+    for (;;) {
       try {
         const reply = await this.#servers.request(path, {
           ...request,
@@ -111,6 +112,7 @@ export class Client {
         if (error instanceof Unreachable) throw explained(error);
         if (!(error instanceof NoLeader && error.isHopeful) || performance.now() > giveUpAt) throw error;
       }
+      await sleep(ASK_EVERY_MS);
     }
   }
 }

@@ -23,7 +23,7 @@ export async function namedPostgres(
     );
   }
   const file = process.env.FLEETHEALTH_STORE_PASSWORD_FILE;
-  const password = file ? () => readTextFile(file).replace(/\r?\n$/, '') : undefined;
+  const password = file ? () => readTextFile(file).trim() : undefined;
   password?.();
   const { Postgres } = await import('../adapters/sql/postgres.js');
   return new Postgres(address.value, password);

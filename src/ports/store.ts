@@ -17,6 +17,7 @@ export class UnfitStore extends Failure {}
 export interface Store {
   /** Takes the lead. The term that it gives is higher than every one before. */
   lead(): Promise<number>;
+  /** In no order that may be relied on. */
   facts(): Promise<Fact[]>;
   /** Those of the signals whose machine and id are in the journal, or were until it was pruned. */
   repeats(signals: readonly Signal[]): Promise<Signal[]>;

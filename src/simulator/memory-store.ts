@@ -11,9 +11,9 @@ export class MemoryStore implements Store {
     return Promise.resolve(++this.#term);
   }
 
-  /** Through JSON, as from a real store, so that a fact which cannot be stored shows in a simulated restart. */
+  /** Through JSON and out of order, as from a real store, so that a simulated restart shows what relies on more. */
   facts(): Promise<Fact[]> {
-    return Promise.resolve(JSON.parse(JSON.stringify([...this.#facts.values()])) as Fact[]);
+    return Promise.resolve(JSON.parse(JSON.stringify([...this.#facts.values()].reverse())) as Fact[]);
   }
 
   repeats(signals: readonly Signal[]): Promise<Signal[]> {

@@ -84,7 +84,7 @@ describe.concurrent('a connection that hangs', () => {
 
 describe.concurrent('a server', () => {
   const serve = (onFinished, env, dataDir = scratch(onFinished)) =>
-    start(['serve', '--data-dir', dataDir, '--listen', '127.0.0.1:0'], { env, onFinished });
+    start(['serve', '--data-dir', dataDir, '--listen', '127.0.0.1:0', '--tls'], { env, onFinished });
   const says = (server, text) => eventually(() => expect(server.stderr).toContain(text));
 
   test.for([
@@ -114,7 +114,7 @@ describe.concurrent('a server', () => {
     }
   });
 
-  test('must have the tokens of the others, and may not forget its store', async ({ onTestFinished }) => {
+  test('must have the tokens and the key of the others, and may not forget its store', async ({ onTestFinished }) => {
     const [address, folder] = [await cluster.newDatabase(), scratch(onTestFinished)];
     writeFileSync(join(folder, 'password'), `${PASSWORD}\n`);
     const FLEETHEALTH_STORE = address.replace(`:${PASSWORD}`, '');
@@ -134,7 +134,7 @@ describe.concurrent('a server', () => {
     const other = scratch(onTestFinished);
     const stranger = serve(onTestFinished, env, other);
     expect(await stranger.exited).toBe(1);
-    expect(stranger.stderr).toMatch(/differs from the others of .* in its join token, so/);
+    expect(stranger.stderr).toMatch(/differs from the others of .* in its join token, TLS key, so/);
     const args = ['serve', '--data-dir', other, '--listen', '127.0.0.1:0', '--replace-credentials'];
     await says(start(args, { env, onFinished: onTestFinished }), 'leading');
 

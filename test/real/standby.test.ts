@@ -124,11 +124,8 @@ describe.concurrent('two servers', () => {
     let connections = 0;
     const balancer = createServer((client) => {
       const server = connect(new URL([second, first][connections++ % 2].url).port, '127.0.0.1');
-      for (const [from, to] of [
-        [client, server],
-        [server, client],
-      ])
-        from.on('error', () => to.destroy()).pipe(to);
+      client.on('error', () => server.destroy()).pipe(server);
+      server.on('error', () => client.destroy()).pipe(client);
     });
     await once(balancer.listen(0, '127.0.0.1'), 'listening');
     onFinished(() => void balancer.close());

@@ -80,7 +80,7 @@ export async function startRelay(address, onFinished) {
   const stalled = [];
   const relay = {
     address: '',
-    cut: (_chunk) => undefined,
+    cut: () => undefined,
     isStalled: () => stalled.length > 0,
     mend: () => stalled.splice(0).forEach((deliver) => deliver()),
   };

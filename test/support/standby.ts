@@ -9,8 +9,9 @@ export async function startPair(store, config, onFinished) {
   const fleet = await startFleet({ ...config, store }, { onFinished, flags: ['--tls'] });
   await eventually(() => expect(fleet.server.stderr).toContain('leading'));
   const dataDir = join(fleet.folder, 'standby');
-  for (const file of ['operator-token', 'join-token', 'tls-key.pem'])
+  for (const file of ['operator-token', 'join-token', 'tls-key.pem']) {
     cpSync(join(fleet.dataDir, file), join(dataDir, file));
+  }
   const args = ['serve', '--config', fleet.configFile, '--data-dir', dataDir, '--listen', '127.0.0.1:0', '--tls'];
   const standby = start(args, { onFinished });
   await eventually(() => expect(standby.stderr).toContain('standing by: another server holds the lead'));

@@ -1,6 +1,7 @@
 import { sql } from 'kysely';
 import {
   chmodSync,
+  chownSync,
   closeSync,
   copyFileSync,
   existsSync,
@@ -9,6 +10,7 @@ import {
   openSync,
   renameSync,
   rmSync,
+  statSync,
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -45,10 +47,14 @@ export async function writeBackup(source: Database, path: string): Promise<void>
 
 /** The caller holds the folder's lock. */
 export async function restoreToSqlite(backup: string, path: string): Promise<void> {
-  if (existsSync(path))
+  if (existsSync(path)) {
     throw new Failure(`there is a store at ${path}: move it away, with its -wal file, if it is to be replaced`);
+  }
   await withDraft(dirname(path), async (draft) => {
     await (await openCopy(backup, draft)).close();
+    // The server's user, whose folder this is, must be able to open what root has restored.
+    const { uid, gid } = statSync(dirname(path));
+    if (process.getuid?.() === 0) chownSync(draft, uid, gid);
     setLogAside(path);
     putInPlace(draft, path);
   });

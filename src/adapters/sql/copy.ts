@@ -1,5 +1,5 @@
 import { sql } from 'kysely';
-import { batches, ROWS_PER_STATEMENT } from './rows.js';
+import { batches, factRows, ROWS_PER_STATEMENT } from './rows.js';
 import { setCounter, type Database } from './schema.js';
 
 const JOURNALS = ['signals', 'decisions'] as const;
@@ -14,7 +14,7 @@ export async function copyStore(from: Database, to: Database): Promise<void> {
   const { counters, facts, ends } = await snapshot.execute(async (db) => ({
     counters: await db.selectFrom('counters').selectAll().execute(),
     ends: { signals: await endOf(db, 'signals'), decisions: await endOf(db, 'decisions') },
-    facts: await db.selectFrom('facts').selectAll().execute(),
+    facts: await factRows(db),
   }));
   for (const { name, value } of counters) await setCounter(to.db, name, value);
   for (const batch of batches(facts)) await to.db.insertInto('facts').values(batch).execute();

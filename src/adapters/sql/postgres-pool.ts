@@ -1,5 +1,6 @@
 import type { PostgresPool, PostgresPoolClient } from 'kysely';
 import { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import pg from 'pg';
 
 /** A statement that has brought no byte for this long has hung, and its connection is cut. */
@@ -66,7 +67,7 @@ export function postgresPool(config: pg.ClientConfig, max: number): PostgresPool
 }
 
 async function unlessSilent<Result>(client: pg.PoolClient, statement: Promise<Result>): Promise<Result> {
-  const socket = client.connection.stream as Socket;
+  const socket: Duplex & { bytesRead?: number } = client.connection.stream;
   let heard = socket.bytesRead;
   let isOver = false;
   const look = () => {

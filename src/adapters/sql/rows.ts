@@ -1,11 +1,12 @@
 import { createHash } from 'node:crypto';
-import type { Kysely } from 'kysely';
+import { sql, type Kysely } from 'kysely';
 import type { Fact } from '../../core/model/ledger.js';
 import { signalKey, type Signal } from '../../core/model/signal.js';
 import type { Tables } from './schema.js';
 
 /** Well under every database's limit on the parameters of a statement. */
 export const ROWS_PER_STATEMENT = 500;
+const FACTS_PER_PAGE = 5000;
 
 export function* batches<Row>(rows: readonly Row[]): Generator<Row[]> {
   for (let start = 0; start < rows.length; start += ROWS_PER_STATEMENT) {
@@ -50,8 +51,18 @@ export async function writeFacts(db: Kysely<Tables>, facts: readonly Fact[]): Pr
   }
 }
 
+/** In pages, so that no statement of a large fleet's meets the deadline. */
+export async function factRows(db: Kysely<Tables>): Promise<Tables['facts'][]> {
+  const first = db.selectFrom('facts').selectAll().orderBy('kind').orderBy('key').limit(FACTS_PER_PAGE);
+  const pages = [await first.execute()];
+  for (let last; (last = pages.at(-1)?.[FACTS_PER_PAGE - 1]);) {
+    pages.push(await first.where(sql<boolean>`(kind, key) > (${last.kind}, ${last.key})`).execute());
+  }
+  return pages.flat();
+}
+
 export async function readFacts(db: Kysely<Tables>): Promise<Fact[]> {
-  const rows = await db.selectFrom('facts').selectAll().execute();
+  const rows = await factRows(db);
   return rows.map(({ kind, key, body }) => ({ kind, key: fromColumn(key), value: JSON.parse(body) as unknown }));
 }
 

@@ -39,7 +39,7 @@ export class Election {
     let said: string | undefined;
     // Another may be fitter to lead, so it has the first chance.
     if (this.#resigned !== undefined) await rest(2 * LOOK_EVERY, stop);
-    for (; !stop.aborted; await rest(LOOK_EVERY, stop)) {
+    while (!stop.aborted) {
       let trouble: string | undefined;
       try {
         await check();
@@ -59,11 +59,13 @@ export class Election {
         trouble = error instanceof Failure ? error.message : `cannot use the store: ${messageOf(error)}`;
       }
       const news = `standing by: ${trouble ?? 'another server holds the lead'}`;
-      if (news === said) continue;
-      log[trouble === undefined ? 'info' : 'warn']((said = news));
-      onStandby(
-        `this server is on standby: ${trouble === undefined ? 'another one leads' : 'it cannot use the store'}`,
-      );
+      if (news !== said) {
+        log[trouble === undefined ? 'info' : 'warn']((said = news));
+        onStandby(
+          `this server is on standby: ${trouble === undefined ? 'another one leads' : 'it cannot use the store'}`,
+        );
+      }
+      await rest(LOOK_EVERY, stop);
     }
     return undefined;
   }
@@ -71,7 +73,8 @@ export class Election {
   /** Renews for as long as `check` does not throw. It ends when `signal` aborts or the lead is lost, and gives the reason for a loss. */
   async hold(term: number, check: () => Promise<void>, signal: AbortSignal): Promise<string | undefined> {
     const { lease } = this.#candidacy;
-    for (let renewedAt = elapsed(); !signal.aborted; await rest(RENEW_EVERY, signal)) {
+    let renewedAt = elapsed();
+    while (!signal.aborted) {
       try {
         await check();
         await lease.renew(term);
@@ -80,6 +83,7 @@ export class Election {
         if (error instanceof NotLeader) return error.message;
         if (elapsed() - renewedAt >= LEASE) return `its lease has run out: ${messageOf(error)}`;
       }
+      await rest(RENEW_EVERY, signal);
     }
     return undefined;
   }

@@ -116,8 +116,13 @@ export function viewStatus({ context, controller }: ControlPlane, now: Seconds):
       const { mode, governor } = poolPolicy(config, name);
       return { name, mode, gpus: total, serving, floor: governor?.floor, budget: controller.budget.pool(name) };
     }),
-    blames: [...domainBlames, ...jobBlames],
-    pages: [...facts.page.entries()].map(([name, page]) => ({ name, ...page })),
+    blames: [...oldestFirst(domainBlames), ...oldestFirst(jobBlames)],
+    pages: oldestFirst([...facts.page.entries()].map(([name, page]) => ({ name, ...page }))),
     warnings: [...(blind === undefined ? [] : [`nothing is decided: ${blind}`]), ...configWarnings(config)],
   };
+}
+
+/** The store keeps no order. */
+function oldestFirst<Item extends { at: Seconds }>(items: Item[]): Item[] {
+  return items.sort((a, b) => a.at - b.at);
 }
