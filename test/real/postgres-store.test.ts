@@ -41,6 +41,16 @@ test('of servers that start at once on an empty database, one wins each term', a
   expect(await old.look()).toMatchObject({ term: 2, isVacant: true });
 });
 
+test('a migration deposes the leader of the older release', async () => {
+  const address = await cluster.newDatabase();
+  const { store } = await open(address);
+  const term = await store.lead();
+  await query(address, `drop table pruned, credentials; delete from counters where name = 'beat'`);
+  await query(address, "update counters set value = 1 where name = 'version'");
+  await open(address);
+  await expect(store.commit(term, nothing)).rejects.toThrow(NotLeader);
+});
+
 describe.concurrent('a connection that hangs', () => {
   async function hungCommit(onFinished, cut) {
     const address = await cluster.newDatabase();
@@ -107,7 +117,7 @@ describe.concurrent('a server', () => {
     await store.lead();
     const standby = serve(onTestFinished, { FLEETHEALTH_STORE: address });
     await says(standby, 'standing by');
-    await query(address, "update counters set value = 99 where name = 'version'");
+    await query(address, "update counters set value = 99 where name in ('version', 'term')");
     for (const server of [standby, serve(onTestFinished, { FLEETHEALTH_STORE: address })]) {
       expect(await server.exited).toBe(1);
       expect(server.stderr).toMatch(/format 99.*upgrade/);

@@ -92,6 +92,10 @@ export async function migrate(database: Database): Promise<void> {
     if (dialect === 'postgres') await sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(db);
     const format = await formatOf({ db, dialect });
     if (format === 0) await sql`create table counters (name text primary key, value bigint not null)`.execute(db);
+    if (dialect === 'postgres' && format > 0 && format < FORMAT) {
+      // A leader of the older release may still run, and must write nothing more.
+      await sql`update counters set value = value + 1 where name = 'term'`.execute(db);
+    }
     for (const migration of MIGRATIONS.slice(format)) await migration({ db, dialect });
     await setCounter(db, 'version', FORMAT);
   });
