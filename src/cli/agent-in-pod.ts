@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { readTextFile } from '../adapters/files/text-file.js';
 import { DriverLinks } from '../adapters/kubelet/driver-links.js';
@@ -15,6 +16,7 @@ import { sendCheckpointSignals } from '../services/agent/checkpoint-signals.js';
 import type { GpuSource } from '../services/agent/gpu-source.js';
 
 const DRIVER_EVERY: Seconds = 5;
+const ALIVE_EVERY: Seconds = 10;
 const ORDERS_EVERY: Seconds = 0.5;
 
 interface PodParts {
@@ -25,7 +27,7 @@ interface PodParts {
 
 /** What an agent does besides on a Kubernetes node. From here on, every program that it starts finds the driver. */
 export async function inPod(
-  { hostRoot, kubeletRoot, driverRoot, tokenFile, devicePlugin }: OnKubernetes,
+  { hostRoot, kubeletRoot, driverRoot, tokenFile, aliveFile, devicePlugin }: OnKubernetes,
   { state, gpus, dataDir }: { state: AgentState; gpus: GpuSource; dataDir: string },
 ): Promise<PodParts> {
   const driver = new DriverLinks(hostRoot, resolve(dataDir, 'driver'), driverRoot);
@@ -45,6 +47,7 @@ export async function inPod(
     { name: 'finding the driver', every: DRIVER_EVERY, work: followDriver },
     { name: 'checkpoint signals', every: ORDERS_EVERY, work: () => sendCheckpointSignals(state, processes) },
   ];
+  if (aliveFile) chores.push({ name: 'aliveFile', every: ALIVE_EVERY, work: () => writeFileSync(aliveFile, '') });
 
   if (devicePlugin) {
     const { DevicePlugin } = await import('../adapters/kubelet/device-plugin.js');

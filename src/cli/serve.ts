@@ -11,6 +11,7 @@ import { USUAL_ADDRESS } from './client.js';
 import { createLog } from './log.js';
 import { withTlsOptions, type TlsOptions } from './serve/certificate.js';
 import { firstTokens } from './serve/first-tokens.js';
+import { vouchForPods } from './serve/in-pod.js';
 import { openListener } from './serve/listener.js';
 import { LiveConfig } from './serve/live-config.js';
 import { takeTurns } from './serve/turns.js';
@@ -60,7 +61,7 @@ async function serve(options: Options): Promise<void> {
     });
     closers.push(() => listener.close());
     const tokens = firstTokens(folder, log);
-    const post = { config, listener, tokens, log, stop: stop.signal };
+    const post = { config, listener, tokens, vouch: await vouchForPods(), log, stop: stop.signal };
     const announce = (places: string) => {
       folder.write('url', listener.url.replace('//0.0.0.0:', '//127.0.0.1:').replace('//[::]:', '//[::1]:'));
       listener.invite();

@@ -111,7 +111,7 @@ export class Certificate {
   }
 }
 
-function makeKey(): string {
+export function makeKey(): string {
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   return privateKey.export({ type: 'pkcs8', format: 'pem' }).toString().trim();
 }

@@ -2,6 +2,7 @@ import type { Log } from '../../ports/log.js';
 import type { Journal, Prunable } from '../../ports/store.js';
 import { pruneJournal } from '../../services/server/retention.js';
 import type { Server } from '../../services/server/server.js';
+import { keepLeaderLabel } from './in-pod.js';
 import type { LiveConfig } from './live-config.js';
 import { followScheduler } from './scheduler.js';
 import { runServerSteps } from './steps.js';
@@ -24,6 +25,7 @@ export const DUTIES: ((leading: Leading) => void | Promise<void>)[] = [
   ({ config, server, signal }) => config.feed(server, signal),
   ({ server, config, signal }) => runServerSteps(server, config, signal),
   ({ server, config, log, signal }) => followScheduler(server, config, log, signal),
+  ({ log, signal }) => keepLeaderLabel(log, signal),
   ({ journal, config, server: { now }, log, signal }) =>
     pruneJournal({ journal, retention: () => config.current.retention, now, log }, signal),
 ];

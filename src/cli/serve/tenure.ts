@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LiveReceivers } from '../../adapters/receivers/receivers.js';
-import type { Tokens } from '../../api/access.js';
+import type { Tokens, Vouch } from '../../api/access.js';
 import { createApp } from '../../api/app.js';
 import { standbyAnswer } from '../../api/standby.js';
 import type { Seconds } from '../../core/model/time.js';
@@ -28,6 +28,7 @@ export interface Post {
   config: LiveConfig;
   listener: Listener;
   tokens: Tokens;
+  vouch?: Vouch;
   log: Log;
   stop: AbortSignal;
   /** Called once requests are answered. */
@@ -36,7 +37,7 @@ export interface Post {
 
 /** One time in the lead: it ends when this server is deposed or stops. */
 export async function lead(post: Post): Promise<void> {
-  const { store, term, lost, config, listener, tokens, log, stop, onLeading } = post;
+  const { store, term, lost, config, listener, tokens, vouch, log, stop, onLeading } = post;
   const ended = new AbortController();
   const { signal } = ended;
   const end = () => ended.abort();
@@ -63,7 +64,7 @@ export async function lead(post: Post): Promise<void> {
         end();
       }
     });
-    listener.answerWith(createApp({ server, journal: store }, { tokens, log, version: VERSION }).fetch);
+    listener.answerWith(createApp({ server, journal: store }, { tokens, vouch, log, version: VERSION }).fetch);
     try {
       onLeading(server);
     } catch (error) {

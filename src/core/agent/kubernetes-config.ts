@@ -8,6 +8,7 @@ export const onKubernetes = z
     kubeletRoot: path.default('/var/lib/kubelet').describe("The kubelet's folder on the node."),
     driverRoot: path.optional().describe("Where on the node NVIDIA's driver is, instead of the usual places."),
     tokenFile: path.optional().describe('A service account token to enrol with, instead of the join token.'),
+    aliveFile: path.optional().describe('A file to touch every 10 s, for a liveness probe.'),
     devicePlugin: z.boolean().default(false).describe("Offer the GPUs to the kubelet, instead of NVIDIA's plugin."),
   })
   .describe('The machine is a Kubernetes node.');

@@ -47,6 +47,7 @@ export const LIMITS = {
   prunedAtOnce: 500,
 
   tokens: 10_000,
+  tokenReviewsKept: 10_000,
   enrolments: 200_000,
   jobsPerOwner: 1000,
   launchersPerJob: 4096,

@@ -1,0 +1,52 @@
+import { createHash } from 'node:crypto';
+import { LIMITS } from '../../core/model/limits.js';
+import type { ApiClient } from './api-client.js';
+
+/** A token for anything else, the API server above all, proves nothing here. */
+const AUDIENCE = 'fleethealth';
+const NODE_NAME = 'authentication.kubernetes.io/node-name';
+const JWT = /^eyJ[\w-]+\.[\w-]+\.[\w-]+$/;
+/** The token of a pod that has been deleted works for so much longer. */
+const KEPT_MS = 10_000;
+
+interface Review {
+  status?: {
+    authenticated?: boolean;
+    audiences?: string[];
+    user?: { username?: string; extra?: Record<string, string[]> };
+  };
+}
+
+/**
+ * Makes a function that names the node of the pod that a token was issued to, if that pod runs as this service account.
+ * It rejects while the API server cannot say.
+ */
+export function nodeProver(
+  api: Pick<ApiClient, 'call'>,
+  account: { namespace: string; name: string },
+): (token: string) => Promise<string | undefined> {
+  const username = `system:serviceaccount:${account.namespace}:${account.name}`;
+  /** Oldest first. */
+  const reviews = new Map<string, { node: Promise<string | undefined>; untilMs: number }>();
+
+  async function review(token: string): Promise<string | undefined> {
+    const { status } = await api.call<Review>('POST', '/apis/authentication.k8s.io/v1/tokenreviews', {
+      spec: { token, audiences: [AUDIENCE] },
+    });
+    const isAgent = status?.authenticated && status.audiences?.includes(AUDIENCE) && status.user?.username === username;
+    return isAgent ? status.user?.extra?.[NODE_NAME]?.[0] : undefined;
+  }
+
+  return async (token) => {
+    // Our own tokens, mistyped or revoked, are not shown to Kubernetes.
+    if (!JWT.test(token)) return undefined;
+    for (const [key, { untilMs }] of reviews) {
+      if (performance.now() < untilMs && reviews.size < LIMITS.tokenReviewsKept) break;
+      reviews.delete(key);
+    }
+    const key = createHash('sha256').update(token).digest('hex');
+    const kept = reviews.get(key) ?? { node: review(token), untilMs: performance.now() + KEPT_MS };
+    reviews.set(key, kept);
+    return kept.node;
+  };
+}

@@ -1,0 +1,49 @@
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Vouch } from '../../api/access.js';
+import { Problem } from '../../api/problems.js';
+import { InputError, messageOf } from '../../core/model/errors.js';
+import type { Log } from '../../ports/log.js';
+
+const RELABEL_MS = 5000;
+
+/** With FLEETHEALTH_AGENT_ACCOUNT, the token of a pod of that service account enrols the pod's node. */
+export async function vouchForPods(): Promise<Vouch | undefined> {
+  const [account] = namesIn('FLEETHEALTH_AGENT_ACCOUNT');
+  if (!account) return undefined;
+  const { nodeProver } = await import('../../adapters/kubernetes/token-review.js');
+  const prove = nodeProver(await openApi(), account);
+  return (token) =>
+    prove(token).catch((error: unknown) => {
+      throw new Problem(503, `the token cannot be checked for now: ${messageOf(error)}`);
+    });
+}
+
+/** With FLEETHEALTH_SERVER_PODS, points their Service at this server for as long as it leads. */
+export async function keepLeaderLabel(log: Log, stop: AbortSignal): Promise<void> {
+  const pods = namesIn('FLEETHEALTH_SERVER_PODS');
+  if (pods.length === 0) return;
+  const { labelLeader } = await import('../../adapters/kubernetes/leader-label.js');
+  const api = await openApi();
+  let logged: string | undefined;
+  while (!stop.aborted) {
+    const trouble = await labelLeader(api, pods, hostname(), stop).then(() => undefined, messageOf);
+    if (trouble !== undefined && trouble !== logged) log.warn(`the Service may not lead to this server: ${trouble}`);
+    logged = trouble;
+    await sleep(RELABEL_MS, undefined, { signal: stop }).catch(() => undefined);
+  }
+  await api.close();
+}
+
+async function openApi() {
+  return new (await import('../../adapters/kubernetes/api-client.js')).ApiClient();
+}
+
+function namesIn(variable: string): { namespace: string; name: string }[] {
+  return (process.env[variable]?.split(',').filter(Boolean) ?? []).map((text) => {
+    const [, namespace, name] = /^([a-z0-9-]+)\/([a-z0-9.-]+)$/.exec(text.trim()) ?? [];
+    if (namespace === undefined || name === undefined)
+      throw new InputError(`${variable} is "${text}": write NAMESPACE/NAME`);
+    return { namespace, name };
+  });
+}
