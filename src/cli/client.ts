@@ -113,6 +113,7 @@ export class Client {
         if (!(error instanceof NoLeader && error.isHopeful) || performance.now() > giveUpAt) throw error;
       }
       await sleep(ASK_EVERY_MS);
+      await sleep(ASK_EVERY_MS);
     }
   }
 }
