@@ -113,7 +113,6 @@ export class Client {
         if (!(error instanceof NoLeader && error.isHopeful) || performance.now() > giveUpAt) throw error;
       }
       await sleep(ASK_EVERY_MS);
-      await sleep(ASK_EVERY_MS);
     }
   }
 }

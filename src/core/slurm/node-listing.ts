@@ -18,7 +18,7 @@ export interface SlurmNode {
 /** Reads `scontrol show node`. Its one-line form cannot be used: there, free text is not told from fields. */
 export function parseNodes(output: string): Map<string, SlurmNode> {
   const nodes = new Map<string, SlurmNode>();
-  for (const record of output.replace(/^Node \S+ not found\n/gm, '').split(/\n\n+(?=NodeName=)/)) {
+  for (const record of output.replace(/^Node \S+ not found\n/gm, '').split(/(?<!\n)\n\n+(?=NodeName=)/)) {
     const name = /^NodeName=(\S+)/.exec(record)?.[1];
     if (name === undefined || !isMachineName(name)) continue;
     // A comment may hold line breaks, so it can pose as a record.
@@ -52,7 +52,7 @@ function parseRecord(name: string, record: string): SlurmNode {
 export function gpusIn(gres: string): { gpus: number; model?: string } {
   let gpus = 0;
   let model: string | undefined;
-  for (const item of gres.replace(/\([^)]*\)/g, '').split(',')) {
+  for (const item of gres.replace(/\([^()]*\)/g, '').split(',')) {
     const [kind, ...rest] = item.replace(/^gres[:/]/, '').split(/[:=]/);
     if (kind !== 'gpu') continue;
     gpus += /^\d+$/.test(rest.at(-1) ?? '') ? Number(rest.pop()) : 1;
