@@ -61,7 +61,7 @@ async function runPlugin(exec: NonNullable<ClusterAccess['user']['exec']>, folde
   const { stdout } = await running.catch((error: unknown) => {
     // The error's own message repeats the arguments, which may hold a secret.
     const why = (error as { stderr?: string }).stderr?.trim().split('\n').at(-1) ?? '';
-    const code = String((error as { code?: unknown }).code ?? 'it took too long');
+    const code = String((error as { code?: string | number | null }).code ?? 'it took too long');
     throw new Failure(`the credential plugin ${command} failed: ${why === '' ? code : why}`);
   });
   try {

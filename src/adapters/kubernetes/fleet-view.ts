@@ -92,8 +92,10 @@ export class FleetView {
     const node = this.nodes.get(machine);
     const member = this.#members.get(machine);
     const hasLostGpus = (node?.traits.gpus ?? 0) < (member?.gpus ?? 0);
-    const stays = member !== undefined && (this.settings.selector === undefined || hasLostGpus);
-    if (!node || !(node.selected || stays || bearsMarks(node))) {
+    const isMarked = node !== undefined && bearsMarks(node);
+    // Outside a selector, a marked Node that was never ours is another server's.
+    const stays = this.settings.selector ? member && (hasLostGpus || isMarked) : (member ?? isMarked);
+    if (!node || !(node.selected || stays)) {
       this.#members.delete(machine);
       return undefined;
     }

@@ -53,8 +53,10 @@ export class KubernetesScheduler implements Scheduler {
 
   async watch(listener: SchedulerListener, stop: AbortSignal): Promise<void> {
     this.#listener = listener;
-    const others = [this.#pods.mirror, this.#healths.mirror, this.#events].map((each) => each.run(stop));
-    await Promise.all([this.#view.run(listener, stop), ...others]);
+    // A signal of its own, as Node warns of one with over ten listeners.
+    const ending = AbortSignal.any([stop]);
+    const others = [this.#pods.mirror, this.#healths.mirror, this.#events].map((each) => each.run(ending));
+    await Promise.all([this.#view.run(listener, ending), ...others]);
     await this.api.close();
   }
 

@@ -1,9 +1,9 @@
 import { deepEqual } from 'fast-equals';
+import { Failure } from '../../core/model/errors.js';
 import { LIMITS } from '../../core/model/limits.js';
 import type { NodeOrders } from '../../core/model/node.js';
 import { normalisePci, type Signal, type SignalClass } from '../../core/model/signal.js';
 import type { Seconds } from '../../core/model/time.js';
-import { Failure } from '../../core/model/errors.js';
 import { strongest } from '../../core/model/verdict.js';
 import type { Log } from '../../ports/log.js';
 import { refusedWith, type ApiClient } from './api-client.js';
@@ -27,6 +27,7 @@ interface HealthRecord extends Pick<ApiHealth, 'status'>, Pick<ApiHealth['metada
 /** The MachineHealth resources: our verdicts in their status, and other detectors' in their spec. */
 export class MachineHealths {
   readonly mirror: Mirror<ApiHealth, HealthRecord>;
+  readonly #firstSight: Promise<void>;
   #warned = false;
 
   constructor(
@@ -35,6 +36,8 @@ export class MachineHealths {
     private readonly signalled: (signal: Signal & { id: string }) => void,
     log: Log,
   ) {
+    let sighted: () => void;
+    this.#firstSight = new Promise((resolve) => (sighted = resolve));
     this.mirror = new Mirror(api, {
       path: PATH,
       trim: (health, before) => recordHealth(health, before, this.mirror.isFresh),
@@ -42,6 +45,7 @@ export class MachineHealths {
         if (now?.signal?.id !== before?.signal?.id) this.tell(machine);
       },
       onSight: () => {
+        sighted();
         const { trouble } = this.mirror;
         if (trouble !== undefined && !this.#warned) log.warn(`MachineHealth resources cannot be watched: ${trouble}`);
         this.#warned = trouble !== undefined;
@@ -57,19 +61,20 @@ export class MachineHealths {
 
   /** A machine with nothing to show has no resource, unless someone else's verdict stands in it. */
   async show(machine: string, orders: NodeOrders): Promise<void> {
-    if (!this.mirror.isFresh && this.mirror.trouble === undefined) throw new Failure('MachineHealth is not listed yet');
+    await this.#firstSight;
     const isWell = orders.repair.state === 'Healthy' && !orders.verdict;
     const health = this.mirror.get(machine) ?? (isWell ? undefined : await this.#create(machine));
     if (!health || (isWell && !health.status)) return;
     const path = `${PATH}/${machine}`;
     if (isWell && !health.signal) {
       await this.api.call('DELETE', path, { preconditions: { resourceVersion: health.version } }).catch(unlessGone);
-      return this.mirror.forget(machine);
+      this.mirror.forget(machine);
+      return;
     }
     const observedGeneration = isWell ? health.status?.observedGeneration : health.generation;
     const status = JSON.parse(JSON.stringify({ ...statusOf(orders), observedGeneration })) as unknown;
-    if (deepEqual(status, health.status) || (isWell && health.status?.state === 'Healthy' && !health.status.verdict))
-      return;
+    const isShownWell = health.status?.state === 'Healthy' && !health.status.verdict;
+    if (isWell ? isShownWell : deepEqual(status, health.status)) return;
     const patch = [{ op: 'add', path: '/status', value: status }];
     const contentType = 'application/json-patch+json';
     this.mirror.learn(await this.api.call('PATCH', `${path}/status`, patch, { contentType }));
@@ -129,6 +134,7 @@ function statusOf({ repair: { state, since, waiting, tried }, verdict, task }: N
       class: finding.class,
       gpu: finding.pci,
       reason: finding.reason,
+      evidence: finding.evidence[0]?.text,
     },
     task: task?.kind,
     waiting: waiting && { for: waiting.for, reason: waiting.reason },

@@ -26,16 +26,16 @@ export interface MirrorSetup<Raw, Kept> {
   onSight: () => void;
 }
 
-interface Page<Raw> {
+interface Page {
   metadata: { resourceVersion: string; continue?: string };
-  items: Raw[];
+  items: ApiObject[];
 }
 
 /** Hands on a collection page by page, and gives the version of the whole. */
-export async function listAll<Raw>(api: ApiClient, path: string, take: (page: Raw[]) => void, stop?: AbortSignal) {
+export async function listAll(api: ApiClient, path: string, take: (page: ApiObject[]) => void, stop?: AbortSignal) {
   for (let next = ''; ;) {
     const query = withQuery(path, `limit=${PAGE}&continue=${encodeURIComponent(next)}`);
-    const { metadata, items } = await api.call<Page<Raw>>('GET', query, undefined, { stop, timeout: PAGE_TIMEOUT });
+    const { metadata, items } = await api.call<Page>('GET', query, undefined, { stop, timeout: PAGE_TIMEOUT });
     take(items);
     if (!metadata.continue) return Number(metadata.resourceVersion);
     next = metadata.continue;
@@ -101,7 +101,7 @@ export class Mirror<Raw extends ApiObject, Kept> {
     // Versions are compared only within one listing: they go back when etcd is restored.
     this.#listing++;
     this.#version = 0;
-    const take = (page: Raw[]) => page.forEach((object) => this.#put(object));
+    const take = (page: ApiObject[]) => page.forEach((object) => this.#put(object as Raw));
     this.#version = await listAll(this.api, this.setup.path, take, stop);
     for (const [key, { listing }] of this.#entries) if (listing !== this.#listing) this.forget(key);
     this.confirmedAt = steadyNow();

@@ -114,7 +114,8 @@ export class NodeWriter {
       const { spec, ...metadata } = edit;
       try {
         const patch = { metadata: { ...metadata, resourceVersion: node.version }, spec };
-        return this.nodes.learn(await this.api.call('PATCH', pathOf(machine), patch));
+        this.nodes.learn(await this.api.call('PATCH', pathOf(machine), patch));
+        return;
       } catch (error) {
         if (!refusedWith(error, 404, 409)) throw error;
       }

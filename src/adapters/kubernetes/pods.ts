@@ -57,7 +57,9 @@ export class Pods {
   async on(machine: string, fresh: boolean): Promise<PodRecord[]> {
     if (!fresh && this.mirror.isFresh) return this.#byMachine.get(machine);
     const pods: PodRecord[] = [];
-    await listAll<ApiPod>(this.api, selecting(`spec.nodeName=${machine}`), (page) => pods.push(...page.map(recordPod)));
+    await listAll(this.api, selecting(`spec.nodeName=${machine}`), (page) =>
+      pods.push(...(page as ApiPod[]).map(recordPod)),
+    );
     return pods;
   }
 

@@ -44,9 +44,9 @@ export class Workloads {
 
   async *#namesOf({ namespace, name, owner, deployment }: PodRecord): AsyncGenerator<string> {
     const job = (kind: string, its: string) => `${namespace}/${kind.toLowerCase()}/${its}`.slice(0, LIMITS.nameLength);
-    if (deployment !== undefined) return yield job('Deployment', deployment);
-    if (!owner) return yield job('Pod', name);
-    let next: OwnerReference | undefined = owner;
+    if (deployment !== undefined) yield job('Deployment', deployment);
+    else if (!owner) yield job('Pod', name);
+    let next = deployment === undefined ? owner : undefined;
     for (let depth = 0; next && depth < DEEPEST; depth++) {
       yield job(next.kind, next.name);
       next = await this.#ownerOf(namespace, next);

@@ -68,6 +68,7 @@ export class SchedulerLink {
       logged = trouble;
       // The server says itself why it cannot store them.
       await this.#board.tell((news, signals) => this.server.observe(news, signals)).catch(() => undefined);
+      this.#pump();
       await this.#news.sleep(ROUND);
     }
   }
@@ -115,7 +116,7 @@ export class SchedulerLink {
         return pacer.failed(this.server.now(), Math.random());
       }
     };
-    const mayWork = () => this.#board.isFresh && this.server.now() < this.#orderedAt + ORDERS_LAST && hasTurn();
+    const mayWork = () => this.#board.isTrusted && this.server.now() < this.#orderedAt + ORDERS_LAST && hasTurn();
     return new Lane(width, attempt, mayWork, () => this.#pump());
   }
 

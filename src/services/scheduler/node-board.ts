@@ -13,11 +13,17 @@ export class NodeBoard implements SchedulerListener {
   #signals: Signal[] = [];
   #complete = false;
   #isListed = false;
+  #storedFresh = false;
 
   constructor(private readonly onNews: () => void) {}
 
   get isFresh(): boolean {
     return this.#isListed && this.trouble === undefined;
+  }
+
+  /** The server knows that too, so its orders are not those that it gave while it was blind. */
+  get isTrusted(): boolean {
+    return this.isFresh && this.#storedFresh;
   }
 
   state(machine: string): NodeState | undefined {
@@ -84,7 +90,10 @@ export class NodeBoard implements SchedulerListener {
       nodes.set(machine, state && { ...state, ...this.#progress.get(machine) });
     }
     try {
-      await store({ nodes, complete, trouble: this.trouble }, signals);
+      const { trouble } = this;
+      if (trouble !== undefined) this.#storedFresh = false;
+      await store({ nodes, complete, trouble }, signals);
+      this.#storedFresh = trouble === undefined;
     } catch (error) {
       for (const machine of untold) this.#untold.add(machine);
       this.#signals = signals.concat(this.#signals);

@@ -87,6 +87,7 @@ spec:
                     class: { type: string }
                     gpu: { type: string }
                     reason: { type: string }
+                    evidence: { type: string }
                 task:
                   description: The drain, step or burn-in that is ordered.
                   type: string

@@ -1,6 +1,6 @@
 {{- $config := .Values.config | default dict }}
 {{- $writes := ne ($config.mode | default "observe") "observe" }}
-{{- $replaces := or (has "replace" ($config.ladder | default list)) (dig "kubernetes" "elastic" "" $config) }}
+{{- $replaces := has "replace" ($config.ladder | default list) }}
 {{- range $config.pools | default dict }}
 {{- $writes = or $writes (ne (.mode | default "observe") "observe") }}
 {{- $replaces = or $replaces (has "replace" (.ladder | default list)) }}

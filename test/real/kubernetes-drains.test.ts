@@ -1,0 +1,271 @@
+import { createHash, randomUUID } from 'node:crypto';
+import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { ONE_RESET, xidLine } from '../support/fleet.js';
+import { madeUpCluster } from '../support/made-up-cluster.js';
+import { eventually } from '../support/processes.js';
+
+const { kubeTest } = madeUpCluster();
+
+const OPT_IN = { 'fleethealth.io/checkpoint-signal': 'usr2' };
+const ownedBy = (kind, name, uid = randomUUID(), apiVersion = 'apps/v1') => ({
+  ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
+});
+const budget = (kube, name, app) =>
+  kube.api('POST', `/apis/policy/v1/namespaces/${kube.id}/poddisruptionbudgets`, {
+    metadata: { name },
+    spec: { minAvailable: 1, selector: { matchLabels: { app } } },
+  });
+
+/** One exchange of an agent that is not there. */
+async function sync(fleet, machine, signals = []) {
+  const report = { bootId: `boot-of-${machine}`, steps: ['reset-gpu'], canEvict: false, cordon: { by: 'nobody' } };
+  const sentAt = Date.now() / 1000;
+  const body = {
+    machine,
+    sentAt,
+    report,
+    signals: signals.map((each) => ({ id: randomUUID(), at: sentAt, bootId: report.bootId, ...each })),
+  };
+  const post = (path, bearer, json) =>
+    fleet.request(path, { method: 'POST', headers: { authorization: `Bearer ${bearer}` }, body: JSON.stringify(json) });
+  const token = `fha_${'a'.repeat(43)}.${machine}`;
+  await post('/v1/agent/enrol', fleet.joinToken, { machine, hash: createHash('sha256').update(token).digest('hex') });
+  const response = await post('/v1/agent/sync', token, body);
+  expect(response.status).toBe(200);
+  return (await response.json()).orders;
+}
+
+kubeTest('a drain names each blocker, leaves what belongs to the node, and holds up no other', async (kube) => {
+  const [a, b, c] = [await kube.addNode('a'), await kube.addNode('b'), await kube.addNode('c')];
+  await Promise.all([
+    kube.addPod('plain', a),
+    kube.addPod('guarded', a, { labels: { app: 'guarded' } }),
+    kube.addPod('twice', a, { labels: { app: 'twice' } }),
+    kube.addPod('daemon', a, ownedBy('DaemonSet', 'logs')),
+    kube.addPod('mirror', a, { annotations: { 'kubernetes.io/config.mirror': 'x' } }),
+    kube.addPod('finished', a, { phase: 'Succeeded' }),
+    kube.addPod('other', b),
+    kube.addPod('karpenter', c, { annotations: { 'karpenter.sh/do-not-disrupt': 'true' } }),
+    kube.addPod('unsafe', c, { annotations: { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false' } }),
+    budget(kube, 'keep-one', 'guarded'),
+    budget(kube, 'first', 'twice'),
+    budget(kube, 'second', 'twice'),
+  ]);
+  const fleet = await kube.serve({ budget: 2 }, { agents: [a] });
+  for (const name of [c, a, b]) await fleet.fault(name);
+  await fleet.waits(
+    a,
+    /guarded is held by PodDisruptionBudget keep-one, which needs 1 healthy.*twice is under more than one/,
+  );
+  await fleet.waits(c, /may not be evicted: \w+\/karpenter, \w+\/unsafe/);
+  await Promise.all([kube.gone('plain'), kube.gone('other')]);
+  expect(fleet.machines[a].calls()).toEqual([]);
+
+  await kube.addPod('guarded-2', 'elsewhere', { labels: { app: 'guarded' } });
+  await kube.deletePod('twice');
+  await fleet.travels(a, ONE_RESET.path);
+  expect(await kube.pod('guarded')).toBeUndefined();
+  for (const name of ['daemon', 'mirror', 'finished', 'karpenter', 'unsafe'])
+    expect(await kube.pod(name)).toBeDefined();
+});
+
+kubeTest('a pod of the same name on another machine is not evicted', async (kube) => {
+  const [a, b] = [await kube.addNode('a'), await kube.addNode('b')];
+  await kube.addPod('worker-0', a);
+  const fleet = await kube.serve({}, { agents: [a] });
+  let successor;
+  fleet.relay.tamper = async (path) => {
+    if (path.endsWith('/eviction'))
+      successor ??= await kube.deletePod('worker-0').then(() => kube.addPod('worker-0', b));
+    return path;
+  };
+  await fleet.fault(a);
+  await fleet.travels(a, ONE_RESET.path);
+  expect((await kube.pod('worker-0')).metadata.uid).toBe(successor);
+});
+
+kubeTest('pods that opt in get a signal and their grace, which a restart neither cuts nor renews', async (kube) => {
+  const a = await kube.addNode('a');
+  const pod = (name, more = {}) => kube.addPod(name, a, { gpus: 1, annotations: { ...OPT_IN, ...more } });
+  const [usual, , , dead] = await Promise.all([
+    pod('usual', { 'fleethealth.io/checkpointed': '2020-01-01T00:00:00Z' }),
+    pod('greedy', { 'fleethealth.io/checkpoint-grace': '9h' }),
+    pod('brief', { 'fleethealth.io/checkpoint-grace': '2s' }),
+    pod('dead'),
+  ]);
+  const fleet = await kube.serve({ drain: { grace: '10m', timeout: '1h' } }, { nodes: [a] });
+  await sync(fleet, a);
+  await sync(fleet, a, [{ class: 'off-bus', pci: '0000:3b:00', pod: dead }]);
+  await Promise.all([kube.gone('dead'), kube.gone('brief')]);
+  const { reason } = (await fleet.waits(a, /^[^;]*greedy has until[^;]*; [^;]*usual has until[^;]*$/)).waiting;
+  const toldAt = Date.parse((await kube.node(a)).metadata.annotations['fleethealth.io/drain'].split(' ')[1]);
+  const minutes = [...reason.matchAll(/until (\S+)/g)].map(([, time]) =>
+    Math.round((Date.parse(time) - toldAt) / 60_000),
+  );
+  expect(minutes).toEqual([30, 10]);
+  const { checkpoints } = await sync(fleet, a);
+  expect(checkpoints).toContainEqual({ id: expect.any(String), pod: usual, signal: 'SIGUSR2' });
+
+  await fleet.restartServer();
+  await kube.annotate('greedy', { 'fleethealth.io/checkpointed': new Date().toISOString() });
+  await kube.gone('greedy');
+  await fleet.reaches(a, { waiting: { reason: reason.replace(/\S+greedy[^;]*; /, '') } });
+  expect((await sync(fleet, a)).checkpoints).toEqual(checkpoints.filter(({ pod }) => pod === usual));
+  await kube.deletePod('usual');
+  await fleet.reaches(a, 'Remediating');
+});
+
+kubeTest('a fault is traced to its workload, and a job that faults everywhere cordons nothing', async (kube) => {
+  const nodes = await Promise.all([0, 1, 2, 3].map((index) => kube.addNode(index)));
+  const template = { spec: { containers: [{ name: 'main', image: 'none' }], restartPolicy: 'Never' } };
+  const job = await kube.api('POST', `/apis/batch/v1/namespaces/${kube.id}/jobs`, {
+    metadata: { name: 'nightly-291', ...ownedBy('CronJob', 'nightly', undefined, 'batch/v1') },
+    spec: { template },
+  });
+  const owner = ownedBy('Job', 'nightly-291', job.metadata.uid, 'batch/v1');
+  const pods = await Promise.all(nodes.map((name) => kube.addPod(name, name, owner)));
+  const web = { ...ownedBy('ReplicaSet', 'web-5d4f'), labels: { 'pod-template-hash': '5d4f' } };
+  const deleted = await kube.addPod('web-5d4f-x', nodes[0], web);
+  await kube.addPod('bare', nodes[0]);
+  const fleet = await kube.serve({}, { nodes });
+  const jobOf = (pod) =>
+    eventually(async () => {
+      await sync(fleet, nodes[0], [{ class: 'notice', pod }]);
+      const signal = (await fleet.signals(nodes[0])).find((each) => each.pod === pod && each.job);
+      return [signal.job, signal.jobMachines];
+    });
+  expect(await jobOf(`${kube.id}/bare`)).toEqual([`${kube.id}/pod/bare`, 1]);
+  await eventually(async () => {
+    await sync(fleet, nodes[0], [{ class: 'notice', pod: pods[0] }]);
+    const traced = { job: `${kube.id}/cronjob/nightly`, jobMachines: 4 };
+    expect(await fleet.signals(nodes[0])).toContainEqual(expect.objectContaining(traced));
+  });
+  await kube.deletePod('web-5d4f-x');
+  expect(await jobOf(deleted)).toEqual([`${kube.id}/deployment/web`, 1]);
+
+  for (const [index, name] of nodes.entries()) {
+    const faults = ['application-fault', 'page-fault', 'application-fault', 'notice'];
+    await sync(
+      fleet,
+      name,
+      faults.map((kind) => ({ class: kind, pci: '0000:3b:00', pod: pods[index] })),
+    );
+  }
+  await fleet.decides({ type: 'blame', kind: 'job', name: `${kube.id}/cronjob/nightly` });
+  expect((await fleet.status()).states).toMatchObject({ Healthy: 4 });
+
+  fleet.relay.tamper = () => null;
+  await sync(fleet, nodes[1], [{ class: 'off-bus', pod: randomUUID() }]);
+  await fleet.reaches(nodes[1], 'Cordoned');
+});
+
+kubeTest(
+  'a machine is dead when its Lease stops: fenced pods go at once, and the others when it is off',
+  async (kube) => {
+    const a = await kube.addNode('a');
+    const stopRenewing = await kube.renewLease(a, 5);
+    await kube.addPod('fenced', a, { grace: 600, annotations: { 'fleethealth.io/fenced': 'true' } });
+    await kube.addPod('unfenced', a, { grace: 600 });
+    // A fence agent that stays on for as long as the file `held` is there.
+    const folder = kube.scratch();
+    const script = `cd ${folder}; case $(cat) in
+    *action=off*) while [ -e held ]; do sleep 0.1; done; touch off;;
+    *action=on*) rm off;;
+    *) [ ! -e off ] || exit 2;; esac`;
+    writeFileSync(join(folder, 'held'), '');
+    const power = [{ agent: ['sh', '-c', script], options: { plug: '{machine}' } }];
+    const config = { rules: { silence: { after: '2s' } }, ladder: ['power-cycle'], power };
+    const fleet = await kube.serve(config, { agents: [a] });
+    await fleet.machines[a].kill();
+    await fleet.decides({ type: 'page', name: 'agents-silent' });
+    expect(await fleet.path(a)).toEqual([]);
+
+    stopRenewing();
+    await kube.cordoned(a);
+    await kube.gone('fenced');
+    await fleet.waits(a, /the power-cycle is running/);
+    expect(await kube.pod('unfenced')).toBeDefined();
+
+    rmSync(join(folder, 'held'));
+    await kube.gone('unfenced');
+    await eventually(() => expect(existsSync(join(folder, 'off'))).toBe(false));
+    await fleet.reaches(a, 'Remediating');
+    expect(JSON.stringify((await kube.node(a)).spec)).not.toContain('out-of-service');
+  },
+);
+
+kubeTest("the GPU Operator's pods are paused for a reset and restored, and its upgrade is waited for", async (kube) => {
+  const [plugin, dcgm, driver] = ['device-plugin', 'dcgm', 'driver'].map((part) => `nvidia.com/gpu.deploy.${part}`);
+  const upgrade = 'nvidia.com/gpu-driver-upgrade-state';
+  const labels = { [plugin]: 'true', [dcgm]: 'false', [driver]: 'true' };
+  const a = await kube.addNode('a', { labels: { ...labels, [upgrade]: 'pod-restart-required' } });
+  await kube.addPod('plugin', a, { ...ownedBy('DaemonSet', 'plugin'), nodeSelector: { [plugin]: 'true' } });
+  await kube.addPod('driver', a, { ...ownedBy('DaemonSet', 'driver'), nodeSelector: { [driver]: 'true' } });
+  const fleet = await kube.serve({}, { agents: [a] });
+  const machine = fleet.machines[a];
+  machine.log(xidLine(79));
+  await eventually(async () => expect(await fleet.signals(a)).toHaveLength(1));
+  expect(await fleet.path(a)).toEqual([]);
+
+  await kube.patchNode(a, { metadata: { labels: { [upgrade]: 'upgrade-done' } } });
+  machine.hold('reset-gpu');
+  machine.hold('burn-in');
+  await fleet.post('/v1/acts/repair', { machines: [a] });
+  await fleet.waits(a, /GPU Operator's pods are ending: \w+\/plugin$/);
+  expect((await kube.node(a)).metadata.labels).toMatchObject({ ...labels, [plugin]: 'paused-for-fleethealth' });
+  expect(machine.calls()).toEqual([]);
+  await kube.deletePod('plugin');
+  await machine.called(['reset-gpu']);
+  await fleet.killServer();
+  machine.letGo('reset-gpu');
+  await fleet.startServer();
+  await machine.called(['reset-gpu', 'burn-in']);
+  expect((await kube.node(a)).metadata.labels).toMatchObject(labels);
+});
+
+kubeTest("the server's own pod is not evicted, and its machine reboots only when approved", async (kube) => {
+  const a = await kube.addNode('a');
+  const uid = await kube.addPod('server', a);
+  await kube.addPod('job', a);
+  await kube.kubectl([
+    'create',
+    'clusterrolebinding',
+    kube.id,
+    '--clusterrole=act-server',
+    `--serviceaccount=${kube.id}:default`,
+  ]);
+  await kube.kubectl([
+    'create',
+    'rolebinding',
+    kube.id,
+    '-n=kube-node-lease',
+    '--role=act-server',
+    `--serviceaccount=${kube.id}:default`,
+  ]);
+  const token = await kube.tokenOf('default', kube.id, { kind: 'Pod', apiVersion: 'v1', name: 'server', uid });
+  const fleet = await kube.serve({ ladder: ['reboot'] }, { agents: [a], token });
+  await fleet.fault(a);
+  await fleet.waits(a, /the server runs on it, so its reboot needs a person/);
+  expect(await kube.pod('job')).toBeUndefined();
+  await fleet.post('/v1/acts/approve', { machines: [a] });
+  await fleet.travels(a, ['Cordoned', 'Draining', 'reboot', 'Validating', 'Healthy']);
+  expect(await kube.pod('server')).toBeDefined();
+});
+
+kubeTest('replace hands a drained machine back to its autoscaler, which frees its slot', async (kube) => {
+  const karpenter = await kube.addNode('k', { labels: { 'karpenter.sh/nodepool': 'gpus' } });
+  const grouped = await kube.addNode('g', { labels: { group: 'gpus' } });
+  await kube.addPod('job', karpenter);
+  const config = { budget: 1, ladder: ['replace'], kubernetes: { autoscaled: 'group' } };
+  const fleet = await kube.serve(config, { nodes: [karpenter] });
+  await fleet.fault(karpenter);
+  await eventually(async () => expect(await kube.node(karpenter)).toBeUndefined());
+  expect(await kube.pod('job')).toBeUndefined();
+  await fleet.fault(grouped);
+  await fleet.waits(grouped, /handed back to its autoscaler/);
+  expect(await kube.isCordoned(grouped)).toBe(true);
+  await kube.api('DELETE', `/api/v1/nodes/${grouped}`);
+  await eventually(async () => expect((await fleet.get('/v1/machines')).items).toEqual([]));
+});
