@@ -3,13 +3,14 @@
 # Each fires on a change, for 10 minutes. These gauges keep their value after a repair, so an alert on the level
 # would be a new fault whenever it began again. A value near 2^63 means "not supported". A GPU is known by its UUID,
 # because its other labels change with the pod that uses it. The host's label is Hostname or hostname.
+# last_over_time bridges a failed scrape, after which the alert would begin again.
 groups:
   - name: fleethealth-dcgm
     rules:
       # The series may be missing until the first Xid, so the temperature shows that the GPU was watched before.
       - alert: DcgmXid
         expr: |
-          count_values by (Hostname, hostname, UUID, pci_bus_id) ("xid", DCGM_FI_DEV_XID_ERRORS > 0 < 10000)
+          count_values by (Hostname, hostname, UUID, pci_bus_id) ("xid", last_over_time(DCGM_FI_DEV_XID_ERRORS[10m]) > 0 < 10000)
           unless on (UUID, xid)
             count_values by (UUID) ("xid", last_over_time(DCGM_FI_DEV_XID_ERRORS[15m] offset 10m))
           and on (UUID) last_over_time(DCGM_FI_DEV_GPU_TEMP[15m] offset 10m)
@@ -19,7 +20,7 @@ groups:
 
       - alert: DcgmUncorrectableEcc
         expr: |
-          max by (Hostname, hostname, UUID, pci_bus_id) (DCGM_FI_DEV_ECC_DBE_VOL_TOTAL < 1e15)
+          max by (Hostname, hostname, UUID, pci_bus_id) (last_over_time(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL[10m]) < 1e15)
           > on (UUID) group_left ()
           max by (UUID) (last_over_time(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL[15m] offset 10m) < 1e15)
         labels: { signal_for: fleethealth }
@@ -28,7 +29,7 @@ groups:
 
       - alert: DcgmRowRemapFailed
         expr: |
-          max by (Hostname, hostname, UUID, pci_bus_id) (DCGM_FI_DEV_ROW_REMAP_FAILURE == 1)
+          max by (Hostname, hostname, UUID, pci_bus_id) (last_over_time(DCGM_FI_DEV_ROW_REMAP_FAILURE[10m]) == 1)
           and on (UUID) max by (UUID) (last_over_time(DCGM_FI_DEV_ROW_REMAP_FAILURE[15m] offset 10m)) == 0
         labels: { signal_for: fleethealth }
         annotations:

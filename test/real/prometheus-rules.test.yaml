@@ -108,6 +108,16 @@ tests:
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS{signal_for="fleethealth"}[2h])', eval_time: 80m }
 
+  - name: a failed scrape does not end an alert, which would then begin again as a new fault
+    interval: 1m
+    input_series:
+      - { series: 'DCGM_FI_DEV_GPU_TEMP{UUID="A"}', values: 40x60 }
+      - { series: 'DCGM_FI_DEV_XID_ERRORS{UUID="A"}', values: 0x19 79 79 stale 79x30 }
+      - { series: 'DCGM_FI_DEV_ECC_DBE_VOL_TOTAL{UUID="A"}', values: 0x19 1 1 stale 1x30 }
+      - { series: 'DCGM_FI_DEV_ROW_REMAP_FAILURE{UUID="A"}', values: 0x19 1 1 stale 1x30 }
+    promql_expr_test:
+      - { expr: 'count(ALERTS{signal_for="fleethealth"})', eval_time: 22m, exp_samples: [{ labels: '{}', value: 3 }] }
+
   - name: a new ECC error and a failed remap fire for a while
     interval: 1m
     input_series:
