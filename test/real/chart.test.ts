@@ -1,6 +1,7 @@
 // One story, in order, on two real kubelets. Only the GPUs, their driver and the network between nodes are stand-ins.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, onTestFailed, test, vi } from 'vitest';
 import { chartRig, NAMESPACE } from '../support/chart-rig.js';
 import { dataFile } from '../support/data.js';
@@ -61,7 +62,9 @@ step('the chart installs in observe mode, and the agents enrol and offer their G
     await eventually(() => expect(node.output('fh-agent')).toContain('the server says: Healthy, in observe mode'));
   }
   const [{ metadata }] = await rig.pods(SERVER);
-  expect(await node2.execBeside(node2.pidOf(metadata.uid, 'serve'), 'fleethealth', 'status')).toContain('observe');
+  const inServer = (...args) => node2.execBeside(node2.pidOf(metadata.uid, 'serve'), 'fleethealth', ...args);
+  expect(await inServer('status')).toContain('observe');
+  expect(await inServer('backup', '/tmp/fleet.db')).toContain('/tmp/fleet.db');
 });
 
 step("only the agents' own token for this audience enrols, and only its own node", async () => {
@@ -187,6 +190,18 @@ step('the plugin registers again with a kubelet that restarts', async () => {
   await eventually(async () => expect(await places()).toContain('Running on node1'));
 });
 
+step("the plugin gives way to NVIDIA's, and no mark of its own undoes that plugin's count", async () => {
+  await node1.startNvidiaPlugin(5, (end) => endings.unshift(end));
+  await eventually(async () => expect(await rig.fleethealth('explain', 'node1')).toContain("NVIDIA's plugin"));
+  await rig.fleethealth('pause');
+  node1.log(realXid(48, GPUS[0]));
+  await eventually(() => expect(node1.output('fh-agent')).toContain('uncorrectable-ecc'));
+
+  // A plugin that spoke would show at the kubelet's next report, which comes every second.
+  await setTimeout(3000);
+  expect(await allocatable('node1')).toBe('5');
+});
+
 step('on PostgreSQL and with a given secret, two servers roll out, and the Service follows the leader', async () => {
   await cluster.kubectl(['delete', 'deployment', 'train', '--wait=false']);
   const postgres = await startPostgres();
@@ -220,4 +235,11 @@ step('on PostgreSQL and with a given secret, two servers roll out, and the Servi
   await eventually(async () =>
     expect(await rig.fleethealth('token', 'revoke-agent', 'node1', 'node2')).toContain('node2'),
   );
+});
+
+step('an uninstall keeps the volume and the credentials', async () => {
+  await rig.fleethealth('release');
+  await cluster.helm(['uninstall', 'fh', '-n', NAMESPACE]);
+  expect((await rig.object('persistentvolumeclaims', 'fh-server')).metadata.deletionTimestamp).toBeUndefined();
+  expect(Object.keys((await rig.object('secrets', 'fh-credentials')).data)).toEqual(['operator-token', 'tls.key']);
 });

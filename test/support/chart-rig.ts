@@ -8,7 +8,7 @@ import { insideNode, routeService } from './kubernetes-node.js';
 import { RIG, startKubernetes } from './kubernetes.js';
 import { run } from './processes.js';
 
-export const CHART = 'deploy/helm/fleethealth';
+const CHART = 'deploy/helm/fleethealth';
 export const NAMESPACE = 'health';
 
 /** Two real nodes with two stand-in GPUs each, and all that the chart needs to be installed there as the release `fh`. */

@@ -1,3 +1,4 @@
+import { Server, ServerCredentials } from '@grpc/grpc-js';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
@@ -5,6 +6,7 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect } from 'vitest';
+import { callOnce, serviceOf } from '../../src/adapters/kubelet/grpc.js';
 import { fileTree } from './file-tree.js';
 import { RIG } from './kubernetes.js';
 import { eventually } from './processes.js';
@@ -66,6 +68,25 @@ export function insideNode(cluster, name) {
       fileTree(files, `${root}/run`);
       const script = `#!/bin/sh\nexec node --preserve-symlinks-main ${folder}/tool.mjs ${folder} nvidia-smi "$@"\n`;
       writeFileSync(`${root}/run/nvidia/driver/usr/bin/nvidia-smi`, script, { mode: 0o755 });
+    },
+
+    /** A stand-in for NVIDIA's device plugin, under its socket's name and its resource's. */
+    async startNvidiaPlugin(count, onFinished) {
+      const folder = `${root}/var/lib/kubelet/device-plugins`;
+      const devices = Array.from({ length: count }, (_, index) => ({ id: `theirs-${index}`, health: 'Healthy' }));
+      const server = new Server();
+      onFinished(() => server.forceShutdown());
+      server.addService(serviceOf('device-plugin.proto', 'v1beta1.DevicePlugin'), {
+        GetDevicePluginOptions: (_call, answer) => answer(null, {}),
+        ListAndWatch: (watcher) => watcher.write({ devices }),
+      });
+      await promisify(server.bindAsync.bind(server))(
+        `unix:${folder}/nvidia-gpu.sock`,
+        ServerCredentials.createInsecure(),
+      );
+      const { Register } = serviceOf('device-plugin.proto', 'v1beta1.Registration');
+      const offer = { version: 'v1beta1', socket: 'nvidia-gpu.sock', resource: 'nvidia.com/gpu' };
+      await eventually(() => callOnce(`${folder}/kubelet.sock`, Register, offer, 10));
     },
 
     /** The node starts it again, as systemd would. */

@@ -56,18 +56,13 @@ export async function startKubernetes({ nodes = 0, env = {} } = {}) {
   const down = (...names) => exec(join(RIG, 'down.sh'), names);
   const kubectl = (args, input = '') => exec(installed('kubernetes', 'kubectl'), args, input);
 
-  let dispatcher;
-  async function stop() {
-    await dispatcher?.destroy();
-    await down();
-  }
   await up().catch(async (error) => {
-    await stop();
+    await down();
     throw error;
   });
   const token = readFileSync(join(folder, 'admin.token'), 'utf8').trim();
   const ca = readFileSync(join(folder, 'tls.crt'), 'utf8');
-  dispatcher = new Agent({ connect: { ca }, connections: 32 });
+  const dispatcher = new Agent({ connect: { ca }, connections: 32 });
 
   /** One request as the administrator. PATCH is a merge patch. A refusal throws an error with its `status`. */
   async function api(method, path, body = undefined) {
@@ -104,6 +99,9 @@ export async function startKubernetes({ nodes = 0, env = {} } = {}) {
       await down('apiserver');
       await up();
     },
-    stop,
+    async stop() {
+      await dispatcher.destroy();
+      await down();
+    },
   };
 }

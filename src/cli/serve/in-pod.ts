@@ -42,8 +42,9 @@ async function openApi() {
 function namesIn(variable: string): { namespace: string; name: string }[] {
   return (process.env[variable]?.split(',').filter(Boolean) ?? []).map((text) => {
     const [, namespace, name] = /^([a-z0-9-]+)\/([a-z0-9.-]+)$/.exec(text.trim()) ?? [];
-    if (namespace === undefined || name === undefined)
+    if (namespace === undefined || name === undefined) {
       throw new InputError(`${variable} is "${text}": write NAMESPACE/NAME`);
+    }
     return { namespace, name };
   });
 }

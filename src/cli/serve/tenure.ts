@@ -1,4 +1,4 @@
-import { once } from 'node:events';
+import { once, setMaxListeners } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -40,6 +40,8 @@ export async function lead(post: Post): Promise<void> {
   const { store, term, lost, config, listener, tokens, vouch, log, stop, onLeading } = post;
   const ended = new AbortController();
   const { signal } = ended;
+  // Every duty, watch and call in flight listens to it.
+  setMaxListeners(0, signal);
   const end = () => ended.abort();
   const host = {
     name: hostname(),
