@@ -105,6 +105,14 @@ slurmTest('a job that has already died of its GPU is requeued, and one that fail
   expect(await slurm.job(bystander)).toMatchObject({ state: 'FAILED', restarts: 0 });
 });
 
+slurmTest('a forced drain requeues a job that did not opt in', async (start) => {
+  const { slurm, fleet, n1 } = await start({ nodes: ['n1'], config: { drain: { force: true, timeout: '2s' } } });
+  const id = await onFirstNode(slurm, worker('stubborn'));
+  n1.log(xidLine(74));
+  await fleet.travels('n1', ONE_RESET.path);
+  await slurm.jobShows(id, { state: 'COMPLETED', restarts: 1 });
+});
+
 slurmTest('a job of `fleethealth run` commits a checkpoint, and is requeued', async (start) => {
   const { slurm, fleet, n1 } = await start({ nodes: TWO, inside: true });
   await slurm.update('n2', 'weight=20');

@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
 import { ONE_RESET, xidLine } from '../support/fleet.js';
-import { eventually } from '../support/processes.js';
+import { eventually, run } from '../support/processes.js';
 import { slurmTest } from '../support/slurm-fleet.js';
 
 const OURS = expect.stringMatching(/^fleethealth: /);
@@ -17,11 +17,11 @@ async function polls(slurm, count = 3) {
   await eventually(() => expect(listings()).toBeGreaterThanOrEqual(target));
 }
 
-slurmTest('the fleet comes from Slurm, and observe mode writes nothing', async (start) => {
+slurmTest('the fleet comes from Slurm, and observe mode writes nothing', async (start, onFinished) => {
   const { slurm, fleet } = await start({
     agents: [],
     nodes: ['n1', 'n2'],
-    config: { mode: 'observe', slurm: { partitions: ['big', 'gpu'] } },
+    config: { mode: 'observe', slurm: { partitions: ['big', 'gpu', 'typo'] } },
     settings: `TopologyPlugin=topology/tree
 NodeName=cpu1 NodeAddr=127.0.0.1 Port=23001
 PartitionName=big Nodes=n2 Hidden=YES
@@ -34,6 +34,10 @@ PartitionName=cpu Nodes=cpu1`,
       { name: 'n2', gpus: 2, pool: 'big', link: 'b' },
     ]),
   );
+  const places = ['--config', fleet.configFile, '--data-dir', fleet.dataDir];
+  const { stdout } = await run(['doctor', 'server', ...places], { onFinished, env: slurm.env });
+  expect(stdout).toMatch(/ok +slurm +it lists 3 nodes\n +FAIL +slurm +no node is in a partition "typo"/);
+
   await fault(fleet, 'n1');
   await fleet.decides({ type: 'would', machine: 'n1' });
   await polls(slurm);
@@ -84,6 +88,19 @@ slurmTest('a rebooted node takes no job before its burn-in passes, though Slurm 
   n1.letGo('burn-in');
   await slurm.jobShows(id, { state: 'COMPLETED' });
   expect(await fleet.path('n1')).toEqual(['Cordoned', 'Draining', 'reboot', 'Validating', 'Healthy']);
+});
+
+slurmTest("a drain that Slurm ends after an administrator's reboot is put back", async (start) => {
+  const { slurm, fleet, n1 } = await start({ nodes: ['n1'], config: { mode: 'approve' } });
+  n1.log(xidLine(48));
+  await slurm.shows('n1', { reason: OURS });
+  await slurm.run('scontrol', 'reboot', 'ASAP', 'n1');
+  await fleet.reaches('n1', { waiting: { reason: 'Slurm is rebooting it' } });
+  await slurm.stop('n1');
+  await slurm.start('n1', '-b');
+  await fleet.reaches('n1', { waiting: { for: 'approval' } });
+  await slurm.shows('n1', { state: 'IDLE+DRAIN', reason: OURS });
+  expect(await fleet.path('n1')).toEqual(['Cordoned']);
 });
 
 slurmTest('a node that Slurm has lost is taken over, and its burn-in waits for slurmd', async (start) => {

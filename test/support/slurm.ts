@@ -68,8 +68,9 @@ export async function startSlurm({
   // Without a second address, getaddrinfo refuses even 127.0.0.1.
   ip('-n', namespace, 'address', 'add', '127.0.0.2/8', 'dev', 'lo');
 
-  for (const name of ['state', 'bin', ...nodes.map((node) => `spool/${node}`)])
+  for (const name of ['state', 'bin', ...nodes.map((node) => `spool/${node}`)]) {
     mkdirSync(path(name), { recursive: true });
+  }
   for (const gpu of ['gpu0', 'gpu1']) execFileSync('mknod', [path(gpu), 'c', '1', '3']);
   writeFileSync(path('munge.key'), randomBytes(128), { mode: 0o600 });
   write('gres.conf', 'Name=gpu File={folder}/gpu[0-1]\n');

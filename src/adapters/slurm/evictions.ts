@@ -48,6 +48,11 @@ export class Evictions {
     return errands;
   }
 
+  /** Whether a job that was requeued from this machine has yet to be released. */
+  areOpen(machine: string): boolean {
+    return [...this.#byJob.values()].some((each) => each.requeued && each.machine === machine);
+  }
+
   #errand(job: SlurmJob, fate: Fate, machine: string, task: Task | undefined): Errand {
     const known = this.#byJob.get(job.id);
     const isStale = known?.restarts !== job.restarts || (known.machine === machine && known.drain !== task?.id);

@@ -36,7 +36,7 @@ export class JobView {
     const queue: Queue = { byId: new Map(), byNode: new Map() };
     for (const job of parseJobs(await this.run('squeue', args), mark)) {
       queue.byId.set(job.id, job);
-      for (const node of job.nodes) queue.byNode.get(node)?.push(job) ?? queue.byNode.set(node, [job]);
+      for (const node of job.nodes) queue.byNode.set(node, [...(queue.byNode.get(node) ?? []), job]);
     }
     return queue;
   }

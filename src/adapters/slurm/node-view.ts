@@ -17,7 +17,7 @@ const FIRST_PING: Seconds = 30;
 
 const now = () => performance.now() / 1000;
 
-interface Known extends Pick<NodeState, 'cordon' | 'heard'> {
+interface Known extends Pick<NodeState, 'cordon' | 'heard' | 'upkeep'> {
   node: SlurmNode;
   trustedUntil: Seconds;
 }
@@ -138,13 +138,13 @@ export class NodeView {
       nodeState(node, {
         link: this.#links.get(machine),
         partitions,
-        before: (before ?? this.stored.get(machine))?.cordon,
+        before: before ?? this.stored.get(machine),
       });
     if (!node || !state) return void this.#nodes.delete(machine);
     const wasClosed = before !== undefined && before.cordon.by !== 'nobody' && before.heard;
     const trustedUntil = wasClosed && state.cordon.by === 'nobody' ? now() + FIRST_PING : (before?.trustedUntil ?? 0);
     const heard = state.heard || (node.base !== 'DOWN' && now() < trustedUntil);
-    this.#nodes.set(machine, { node, cordon: state.cordon, heard, trustedUntil });
+    this.#nodes.set(machine, { node, cordon: state.cordon, upkeep: state.upkeep, heard, trustedUntil });
     return { ...state, heard };
   }
 }

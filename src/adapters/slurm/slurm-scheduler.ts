@@ -12,6 +12,7 @@ import { JobView, type Queue } from './job-view.js';
 import { NodeView } from './node-view.js';
 
 const DRAIN_POLL: Seconds = 3;
+const LAST_REQUEUES: Seconds = 60;
 
 /** Slurm, through `scontrol`, `squeue` and `scancel`. */
 export class SlurmScheduler implements Scheduler {
@@ -78,7 +79,12 @@ export class SlurmScheduler implements Scheduler {
   }
 
   async prepare(machine: string, orders: TaskOrders): Promise<string | undefined> {
-    if (orders.task.force) await this.drain(machine, orders);
+    if (orders.task.force) {
+      await this.drain(machine, orders);
+      // A requeue is seen through, unless its job cannot be killed: that may be why the drain was forced.
+      const isLate = Date.now() / 1000 > orders.task.startedAt + Math.min(LAST_REQUEUES, orders.task.timeout / 2);
+      if (!isLate && this.#evictions.areOpen(machine)) return 'its jobs are being requeued';
+    }
     await this.#nodes.visit(machine);
     const node = this.#nodes.get(machine)?.node;
     if (!node) return 'Slurm does not list it';

@@ -18,6 +18,7 @@ import { Client } from '../client.js';
 import { namedPostgres } from '../store-location.js';
 import type { Examination } from './examination.js';
 import { checkCommand, checkFolder } from './local.js';
+import { checkSlurm } from './slurm.js';
 
 const POWER_TIMEOUT: Seconds = 30;
 
@@ -39,6 +40,7 @@ export async function examineServer(exam: Examination, places: ServerPlaces): Pr
   if (!config) return;
   const settings = config;
   await exam.check('store', () => checkStore(settings, folder));
+  if (settings.scheduler === 'slurm') await exam.check('slurm', () => checkSlurm(settings.slurm));
 
   let live: MachineView[] | undefined;
   await exam.check('server', async () => {

@@ -11,14 +11,14 @@ const FAULT_SLACK: Seconds = 10;
 const NAME_LENGTH = 60;
 
 /** What a job's comment asks for, in the syntax of `sbatch --signal`: `fleethealth[:[B:]SIGNAL[@SECONDS]]`. */
-export interface OptIn {
+interface OptIn {
   signal?: string;
   /** The batch script gets the signal, and not the steps. */
   toScript: boolean;
   grace?: Seconds;
 }
 
-export function optInOf(comment: string): OptIn | 'misspelt' | undefined {
+function optInOf(comment: string): OptIn | 'misspelt' | undefined {
   const word = comment.split(/[\s,;]+/).find((each) => /^fleethealth(:|$)/.test(each));
   if (word === undefined) return undefined;
   const match = /^fleethealth(?::(B:)?(?:SIG)?(USR1|USR2|TERM|INT|HUP|QUIT|URG)(?:@(\d{1,6}))?)?$/i.exec(word);

@@ -1,7 +1,7 @@
 import { Failure } from '../model/errors.js';
 import type { NodeCordon } from '../model/node.js';
 import type { SlurmNode } from './node-listing.js';
-import { drainReason } from './node-state.js';
+import { drainReason, isClosed } from './node-state.js';
 
 /** The fields for `scontrol update`, given the node as it was just read. Nothing, where nothing is to be written. */
 export type NodeChange = (node: SlurmNode, cordon: NodeCordon) => string[] | undefined;
@@ -23,8 +23,10 @@ export const placing =
 /** Only `resume` ends DOWN, which Slurm sets after a reboot. But it also cancels what others have asked of the node. */
 export const lifting =
   (id: string): NodeChange =>
-  ({ base }, cordon) =>
-    'id' in cordon && cordon.id === id ? [base === 'DOWN' ? 'state=resume' : 'state=undrain'] : undefined;
+  (node, cordon) =>
+    'id' in cordon && cordon.id === id && isClosed(node)
+      ? [node.base === 'DOWN' ? 'state=resume' : 'state=undrain']
+      : undefined;
 
 export const weighing =
   (derated: boolean): NodeChange =>

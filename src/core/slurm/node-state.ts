@@ -6,9 +6,10 @@ const PREFIX = 'fleethealth:';
 const ID = / \[id ([^\s\]]+)\]/;
 
 const BASES = ['IDLE', 'ALLOCATED', 'MIXED', 'DOWN', 'ERROR', 'UNKNOWN'];
+const REBOOTING = 'Slurm is rebooting it';
 const UPKEEP = new Map([
   ['MAINTENANCE', 'it is in a maintenance reservation'],
-  ['REBOOT_ISSUED', 'Slurm is rebooting it'],
+  ['REBOOT_ISSUED', REBOOTING],
   ['REBOOT_REQUESTED', 'Slurm has been asked to reboot it'],
   ['POWERED_DOWN', "Slurm's power saving has turned it off"],
   ['POWERING_DOWN', "Slurm's power saving is turning it off"],
@@ -44,14 +45,25 @@ export function whyUnfit(node: SlurmNode): string | undefined {
   return has(node, 'NOT_RESPONDING') ? 'its slurmd does not answer' : undefined;
 }
 
-const isClosed = (node: SlurmNode) =>
+/** It takes no work, for whoever's reason. */
+export const isClosed = (node: SlurmNode) =>
   node.base === 'DOWN' || node.base === 'ERROR' || has(node, 'DRAIN', 'FAIL', 'INVALID_REG');
 
-/** `before` is what the last look found: Slurm can write its own reason over ours, which lifts nothing. */
-export function cordonOn(node: SlurmNode, before?: NodeCordon): NodeCordon {
+/** What the last look found. */
+type Before = Pick<NodeState, 'cordon' | 'upkeep'>;
+
+/** Slurm undrains a node after `scontrol reboot ASAP`, and as it powers one down. A cloud node is then a new machine. */
+function wasUndrainedBySlurm(node: SlurmNode, before?: Before): boolean {
+  const isOff = has(node, 'POWERING_DOWN', 'POWERED_DOWN') && !has(node, 'CLOUD');
+  return before?.cordon.by === 'us' && (before.upkeep === REBOOTING || isOff);
+}
+
+/** What Slurm itself does to our drain is no person's word, and ends no repair. */
+export function cordonOn(node: SlurmNode, before?: Before): NodeCordon {
   const { base, flags, reason, reasonAt } = node;
   if (!BASES.includes(base) || flags.some((flag) => !FLAGS.includes(flag))) return { by: 'unknown' };
-  if (!isClosed(node)) return { by: 'nobody' };
+  // With an id that is no repair's, the drain is placed again.
+  if (!isClosed(node)) return wasUndrainedBySlurm(node, before) ? { by: 'lifted', id: 'by-slurm' } : { by: 'nobody' };
   if (reason?.startsWith(PREFIX)) {
     const text = reason.slice(PREFIX.length);
     const id = ID.exec(text)?.[1] ?? `check-${reasonAt ?? 0}`;
@@ -59,13 +71,13 @@ export function cordonOn(node: SlurmNode, before?: NodeCordon): NodeCordon {
   }
   const isSlurms = reason?.split(' : ').every((part) => SLURMS_OWN.test(part)) ?? !has(node, 'DRAIN', 'FAIL');
   if (!isSlurms) return { by: 'other' };
-  return before?.by === 'us' && has(node, 'DRAIN') ? before : { by: 'nobody' };
+  return before?.cordon.by === 'us' && has(node, 'DRAIN') ? before.cordon : { by: 'nobody' };
 }
 
 /** Nothing for a node that is no machine: a placeholder, or a cloud node without an instance. */
 export function nodeState(
   node: SlurmNode,
-  { link, partitions, before }: { link?: string; partitions?: string[]; before?: NodeCordon },
+  { link, partitions, before }: { link?: string; partitions?: string[]; before?: Before },
 ): NodeState | undefined {
   if (node.base === 'FUTURE' || has(node, 'EXTERNAL') || (has(node, 'CLOUD') && has(node, 'POWERED_DOWN'))) return;
   const pool = (partitions ?? node.partitions).find((name) => node.partitions.includes(name));

@@ -49,8 +49,8 @@ test.each(['FUTURE', 'IDLE+CLOUD+POWERED_DOWN', 'IDLE+EXTERNAL'])('a node in %s 
 
 test("our drain stays ours when Slurm writes its own reason over it, but not a person's", () => {
   const lost = node('IDLE+DRAIN+INVALID_REG', { reason: 'gres/gpu count reported lower than configured (7 < 8)' });
-  expect(cordonOn(lost, US)).toEqual(US);
-  expect(cordonOn(node('IDLE+DRAIN', { reason: 'mine' }), US)).toEqual(OTHER);
+  expect(cordonOn(lost, { cordon: US })).toEqual(US);
+  expect(cordonOn(node('IDLE+DRAIN', { reason: 'mine' }), { cordon: US })).toEqual(OTHER);
 });
 
 test.each([
@@ -62,6 +62,16 @@ test.each([
     undefined,
     undefined,
   ]);
+});
+
+test.each([
+  ['IDLE', 'DOWN+DRAIN+REBOOT_ISSUED', 'lifted'],
+  ['IDLE+POWERING_DOWN', 'IDLE+DRAIN', 'lifted'],
+  ['IDLE+CLOUD+POWERING_DOWN', 'IDLE+CLOUD+DRAIN', 'nobody'],
+  ['IDLE', 'IDLE+DRAIN+REBOOT_REQUESTED', 'nobody'],
+])('%s after our %s is told as %s', (state, before, by) => {
+  const cordon = cordonOn(node(state), nodeState(node(before, { reason: OURS }), {}));
+  expect(cordon).toEqual(by === 'lifted' ? { by, id: 'by-slurm' } : NOBODY);
 });
 
 test('free text poses neither as a field nor as a node', () => {
