@@ -51,6 +51,13 @@ async function until(holds) {
 
 const stop = new AbortController();
 let api, server;
+// The rig's processes are in sessions of their own, which no Ctrl-C reaches.
+process.on('SIGINT', () => process.exit(130)).on('SIGTERM', () => process.exit(143));
+process.on('exit', () => {
+  server?.kill('SIGKILL');
+  rig('down.sh');
+  rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+});
 try {
   rig('up.sh');
   api = new ApiClient({ KUBECONFIG });
@@ -134,6 +141,4 @@ try {
   stop.abort();
   if (server?.kill()) await once(server, 'close');
   await api?.close();
-  rig('down.sh');
-  rmSync(folder, { recursive: true, force: true });
 }

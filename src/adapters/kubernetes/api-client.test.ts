@@ -75,8 +75,8 @@ test('credentials that cannot be used are refused with their cure', () => {
     /cluster c: server is not an address/,
   );
   expect(refusal(writeKubeconfig(folder, cluster, { 'auth-provider': {} }))).toMatch(/use an exec plugin/);
-  writeFileSync(join(folder, 'bad'), '');
+  writeFileSync(join(folder, 'bad'), 'kind: Config');
   expect(refusal({ KUBECONFIG: join(folder, 'bad') })).toMatch(/no context is current/);
   writeFileSync(join(folder, 'bad'), 'users: [{token: "SECRET');
-  expect(refusal({ KUBECONFIG: join(folder, 'bad') })).toMatch(/^(?!.*SECRET).*cannot be read as a kubeconfig/s);
+  expect(refusal({ KUBECONFIG: join(folder, 'bad') })).toMatch(/^(?!.*SECRET).*bad:1: not valid YAML/s);
 });

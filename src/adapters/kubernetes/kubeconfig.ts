@@ -1,10 +1,10 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import { parse } from 'yaml';
 import * as z from 'zod';
-import { InputError, messageOf } from '../../core/model/errors.js';
+import { InputError } from '../../core/model/errors.js';
 import { check, describeMistake } from '../../core/model/validation.js';
+import { readYamlFile } from '../files/yaml-file.js';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -70,7 +70,7 @@ export function findAccess(env: NodeJS.ProcessEnv): ClusterAccess {
 
 /** As for kubectl, the first file that has a name wins. */
 function readKubeconfigs(paths: string[]): ClusterAccess {
-  const files = paths.map((path) => ({ path, ...checked(fileSchema, readYaml(path) ?? {}, path) }));
+  const files = paths.map((path) => ({ path, ...readYamlFile(path, fileSchema) }));
   function entry<T>(kind: 'context' | 'cluster' | 'user', name: string, schema: z.ZodType<T>) {
     for (const file of files) {
       const found = file[`${kind}s`]?.find((each) => each.name === name);
@@ -89,15 +89,6 @@ function readKubeconfigs(paths: string[]): ClusterAccess {
     cluster: entry('cluster', cluster, clusterSchema),
     user: user ? entry('user', user, userSchema) : { folder: '' },
   };
-}
-
-function readYaml(path: string): unknown {
-  try {
-    // A pretty error quotes the line, which may hold a key.
-    return parse(readFileSync(path, 'utf8'), { prettyErrors: false, logLevel: 'error' });
-  } catch (error) {
-    throw new InputError(`${path} cannot be read as a kubeconfig: ${messageOf(error)}`);
-  }
 }
 
 function checked<T>(schema: z.ZodType<T>, input: unknown, place: string): T {

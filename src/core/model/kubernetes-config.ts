@@ -7,7 +7,7 @@ import { SIGNAL_CLASSES } from './signal.js';
 export const FAULT_CONDITION = 'FleethealthFault';
 
 /** Only the server's own rule may call a machine silent. */
-export const REPORTED_CLASSES = SIGNAL_CLASSES.filter((name) => name !== 'silent');
+const REPORTED_CLASSES = SIGNAL_CLASSES.filter((name) => name !== 'silent');
 
 const selector = written('a label selector, like pool=training or zone in (a,b)', /\S/, parseSelector);
 
