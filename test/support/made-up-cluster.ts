@@ -32,7 +32,7 @@ async function startRelay({ url, ca }, onFinished) {
   const relay = {
     url: '',
     writes: [],
-    tamper: (path, _method) => path,
+    tamper: (path) => path,
     frozen: false,
     sawExpiry: false,
     cut: () => server.closeAllConnections(),
@@ -40,7 +40,7 @@ async function startRelay({ url, ca }, onFinished) {
   const server = createServer(async (asked, answer) => {
     const { method, headers } = asked;
     if (method !== 'GET') relay.writes.push(`${method} ${asked.url}`);
-    const path = await relay.tamper(asked.url, method);
+    const path = await relay.tamper(asked.url);
     if (path === null) return;
     const upstream = request(url + path, { method, headers, agent }, (response) => {
       if (!relay.frozen) answer.writeHead(response.statusCode, response.headers).flushHeaders();
@@ -133,8 +133,9 @@ function share(cluster, id, onFinished) {
       const kubernetes = { selector: `test=${id}`, ...config.kubernetes };
       const whole = { scheduler: 'kubernetes', ...config, kubernetes };
       const fleet = await startFleet(whole, { agents, onFinished, env });
-      for (const name of [...nodes, ...agents])
+      for (const name of [...nodes, ...agents]) {
         await fleet.reaches(name, { gpus: expect.toSatisfy((gpus) => gpus > 0) });
+      }
       return Object.assign(fleet, {
         relay,
         fault: (machine, fields = {}) =>
