@@ -106,7 +106,9 @@ slurmTest('a job that has already died of its GPU is requeued, and one that fail
 });
 
 slurmTest('a forced drain requeues a job that did not opt in', async (start) => {
-  const { slurm, fleet, n1 } = await start({ nodes: ['n1'], config: { drain: { force: true, timeout: '2s' } } });
+  // No deadline passes until a new server has had time to hear every agent.
+  const config = { drain: { force: true, timeout: '2s' }, rules: { silence: { after: '8s' } } };
+  const { slurm, fleet, n1 } = await start({ nodes: ['n1'], config });
   const id = await onFirstNode(slurm, worker('stubborn'));
   n1.log(xidLine(74));
   await fleet.travels('n1', ONE_RESET.path);
