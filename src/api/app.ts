@@ -14,6 +14,7 @@ import { openApiDocument } from './openapi.js';
 import { parsed, Problem } from './problems.js';
 import { RateLimit } from './rate-limit.js';
 import { readRoutes } from './read-routes.js';
+import { receiverRoutes } from './receiver-routes.js';
 import type { Backend } from './route.js';
 import { tokenRoutes } from './token-routes.js';
 import { writeRoutes } from './write-routes.js';
@@ -26,6 +27,7 @@ export const ROUTES = [
   ...dashboardRoutes,
   ...agentRoutes,
   ...alertmanagerRoutes,
+  ...receiverRoutes,
   ...metricsRoutes,
 ];
 

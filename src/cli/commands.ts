@@ -41,6 +41,12 @@ export const COMMANDS: Entry[] = [
     load: () => import('./doctor.js'),
   },
   {
+    name: 'test-alerts',
+    group: 'Run it',
+    summary: 'have the server send a test page or ticket to its receivers',
+    load: () => import('./test-alerts.js'),
+  },
+  {
     name: 'serve',
     group: 'Run it',
     summary: 'run the control plane: it needs no config and no other service',

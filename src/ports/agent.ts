@@ -104,6 +104,8 @@ export interface RunOptions {
   input?: string;
   /** They are taken out of the output. */
   secrets?: string[];
+  /** It is killed when this aborts. */
+  stop?: AbortSignal;
 }
 
 export interface Commands {

@@ -1,6 +1,8 @@
+import { generateKeyPairSync } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { certificatesOf } from '../../src/adapters/network/own-certificate.js';
 import { fakeNvidia } from '../support/fake-nvidia.js';
 import { startFleet, xidLine } from '../support/fleet.js';
 import { eventually, jsonLines, run, scratch } from '../support/processes.js';
@@ -46,6 +48,53 @@ test('a ticket has the serial of a lost GPU, outlives an outage and a kill, and 
   for (const heard of [() => desk.bodies, scripted]) {
     await eventually(() => expect(heard().map(({ status }) => status)).toEqual(['firing', 'resolved']));
   }
+});
+
+async function startSecureReceiver(name = '127.0.0.1') {
+  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const { ca, cert } = await certificatesOf(privateKey, [name]);
+  const key = privateKey.export({ type: 'pkcs8', format: 'pem' });
+  return Object.assign(await startReceiver(onTestFinished, { key, cert }), { ca });
+}
+
+test('test-alerts reaches each kind of receiver, over HTTPS only one that is verified', async () => {
+  const [hook, stranger] = [await startSecureReceiver(), await startSecureReceiver()];
+  const [misnamed, am, chat] = [await startSecureReceiver('other.test'), await startReceiver(), await startReceiver()];
+  const [authorities, tickets] = [join(scratch(), 'ca.pem'), join(scratch(), 'tickets')];
+  writeFileSync(authorities, `${hook.ca}\n${misnamed.ca}\n`);
+  const receivers = {
+    hook: { webhook: hook.url },
+    stranger: { webhook: stranger.url },
+    misnamed: { webhook: misnamed.url },
+    am: { alertmanager: am.url },
+    chat: { slack: chat.url, send: ['warnings'] },
+    script: { command: ['sh', '-c', 'cat >>"$0"', tickets] },
+  };
+  const fleet = await startFleet({ alerts: { receivers } }, { env: { NODE_EXTRA_CA_CERTS: authorities } });
+  const { code, stdout } = await fleet.cli('test-alerts', '--json');
+  expect(code).toBe(1);
+  expect(jsonLines(stdout)).toEqual([
+    { name: 'hook', kind: 'page' },
+    { name: 'stranger', kind: 'page', failure: expect.stringMatching(/not trusted .*NODE_EXTRA_CA_CERTS/) },
+    { name: 'misnamed', kind: 'page', failure: expect.stringContaining('ALTNAME') },
+    { name: 'am', kind: 'page' },
+    { name: 'chat', kind: 'warning' },
+    { name: 'script', kind: 'ticket' },
+  ]);
+  expect([...stranger.bodies, ...misnamed.bodies]).toEqual([]);
+  for (const heard of [hook.bodies, jsonLines(readFileSync(tickets, 'utf8'))]) {
+    expect(heard.map(({ status, name }) => `${status} ${name}`)).toEqual(['firing test', 'resolved test']);
+  }
+  expect(chat.bodies[0].text).toMatch(/^\[WARNING\] a test warning from fleethealth\n.* Nothing is wrong$/);
+  expect(am.bodies).toMatchObject([[{ labels: { alertname: 'FleethealthPage', name: 'test' } }]]);
+  expect(Date.parse(am.bodies[0][0].endsAt) - Date.parse(am.bodies[0][0].startsAt)).toBe(600_000);
+
+  expect(await fleet.cli('test-alerts', 'hook')).toMatchObject({ code: 0, stdout: 'hook  accepted a test page\n' });
+  expect(await fleet.cli('test-alerts', 'hook', 'hok')).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/hok/),
+  });
+  expect([hook.bodies.length, am.bodies.length]).toEqual([4, 1]);
 });
 
 test("a user's pattern and check give verdicts, and a check that hangs gives none", async () => {

@@ -45,7 +45,7 @@ export function runBriefly(
   argv: string[],
   facts: Record<string, string>,
   timeout: Seconds,
-  { onExit, input, secrets = [] }: RunOptions = {},
+  { onExit, input, secrets = [], stop }: RunOptions = {},
 ): Promise<Outcome> {
   const [program = '', ...args] = argv;
   const missing = whyNotRunnable(program);
@@ -59,10 +59,14 @@ export function runBriefly(
     const leader = child.pid;
     let output = '';
     const withoutSecrets = (text: string) => secrets.reduce((clean, secret) => clean.replaceAll(secret, '***'), text);
-    let timer = setTimeout(() => {
+    const kill = (why: string) => {
       signalGroup(leader, 'SIGKILL');
-      resolve({ how: 'killed', output: `no end within ${formatDuration(timeout)}` });
-    }, timeout * 1000);
+      resolve({ how: 'killed', output: why });
+    };
+    const onStop = () => kill('it was stopped');
+    let timer = setTimeout(() => kill(`no end within ${formatDuration(timeout)}`), timeout * 1000);
+    stop?.addEventListener('abort', onStop);
+    if (stop?.aborted) onStop();
     const streams = [child.stdout, child.stderr];
     for (const stream of streams) {
       stream
@@ -71,6 +75,7 @@ export function runBriefly(
     }
     child.on('exit', () => {
       onExit?.();
+      stop?.removeEventListener('abort', onStop);
       clearTimeout(timer);
       timer = setTimeout(() => streams.map((stream) => stream.destroy()), LAST_OUTPUT_MS);
     });

@@ -67,6 +67,18 @@ test('a command reads the message, and fails by its exit code or its deadline', 
   expect(readFileSync(file, 'utf8')).toBe('{"a":1}\n');
   expect(await send(script('echo s3cret; exit 3'))).toEqual({ failure: 'its command ended with exit code 3' });
   expect((await send({ type: 'command', command: ['no-such-program s3cret'] })).failure).not.toContain('s3cret');
-  expect(await send(script('echo $$ >"$0"; exec sleep 600'), 2)).toEqual({ failure: 'no answer within 2s' });
+  expect(await send(script('echo $$ >"$0"; exec sleep 600'), 2)).toEqual({
+    failure: 'its command was killed, or did not end within 2s',
+  });
+  await eventually(() => expect(() => process.kill(Number(readFileSync(file, 'utf8')), 0)).toThrow('ESRCH'));
+});
+
+test('a command is killed when the server stops', async () => {
+  const [file, stop] = [join(scratch(), 'pid'), new AbortController()];
+  const receiver = { type: 'command', command: ['sh', '-c', 'echo $$ >"$0"; exec sleep 600', file] };
+  const sent = new LiveReceivers().send(receiver, {}, stop.signal);
+  await eventually(() => expect(readFileSync(file, 'utf8')).toMatch(/\n$/));
+  stop.abort();
+  expect((await sent).failure).toContain('was killed');
   await eventually(() => expect(() => process.kill(Number(readFileSync(file, 'utf8')), 0)).toThrow('ESRCH'));
 });

@@ -1,13 +1,13 @@
-import { spawn } from 'node:child_process';
 import type { Dispatcher } from 'undici';
 import type { Receiver } from '../../core/alerts/receivers.js';
 import { codeOf, Failure } from '../../core/model/errors.js';
 import { formatDuration, MINUTE, type Seconds } from '../../core/model/time.js';
 import type { Receivers, Undelivered } from '../../ports/receivers.js';
-import { environmentWith, signalGroup, whyNotRunnable } from '../agent-commands/programs.js';
+import { runBriefly, whyNotRunnable } from '../agent-commands/programs.js';
 import { credentialsOf } from './secrets.js';
 
 const LOOPBACK = /^(localhost|127\.[\d.]+|\[::1\])$/;
+const UNTRUSTED = /SELF_SIGNED_CERT|^UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)/;
 
 /** Reaches receivers over HTTP, and runs those that are commands. */
 export class LiveReceivers implements Receivers {
@@ -23,22 +23,31 @@ export class LiveReceivers implements Receivers {
   }
 
   async send(receiver: Receiver, body: unknown, stop: AbortSignal): Promise<Undelivered | undefined> {
-    const timeout = this.timeouts[receiver.type === 'command' ? 'command' : 'request'];
+    const json = JSON.stringify(body);
+    if (receiver.type === 'command') return (await this.check(receiver)) ?? this.#run(receiver.command, json, stop);
     const deadline = new AbortController();
     const end = () => deadline.abort();
-    const timer = setTimeout(end, timeout * 1000);
+    const timer = setTimeout(end, this.timeouts.request * 1000);
     stop.addEventListener('abort', end);
     try {
-      const json = JSON.stringify(body);
-      return receiver.type === 'command'
-        ? ((await this.check(receiver)) ?? (await run(receiver.command, json, deadline.signal)))
-        : await this.#post(receiver, json, deadline.signal);
+      return await this.#post(receiver, json, deadline.signal);
     } catch (error) {
-      return deadline.signal.aborted ? { failure: `no answer within ${formatDuration(timeout)}` } : undelivered(error);
+      if (!deadline.signal.aborted) return undelivered(error);
+      return { failure: `no answer within ${formatDuration(this.timeouts.request)}` };
     } finally {
       clearTimeout(timer);
       stop.removeEventListener('abort', end);
     }
+  }
+
+  /** Its output may hold a secret, and is not passed on. */
+  async #run(command: string[], json: string, stop: AbortSignal): Promise<Undelivered | undefined> {
+    const outcome = await runBriefly(command, {}, this.timeouts.command, { input: `${json}\n`, stop });
+    if (outcome.how === 'exited') {
+      return outcome.code === 0 ? undefined : { failure: `its command ended with exit code ${outcome.code}` };
+    }
+    if (outcome.how !== 'killed') return { failure: 'its command could not be started' };
+    return { failure: `its command was killed, or did not end within ${formatDuration(this.timeouts.command)}` };
   }
 
   /** It follows no redirect, which could take the token elsewhere. */
@@ -60,25 +69,9 @@ export class LiveReceivers implements Receivers {
 /** A library's message may hold the address, so only its code is passed on. */
 function undelivered(error: unknown): Undelivered {
   if (error instanceof Failure) return { failure: error.message };
-  return { failure: `it could not be reached (${codeOf(error) ?? 'no cause is known'})` };
-}
-
-function run([program = '', ...args]: string[], input: string, deadline: AbortSignal) {
-  return new Promise<Undelivered | undefined>((resolve, reject) => {
-    const child = spawn(program, args, {
-      env: environmentWith({}),
-      detached: true,
-      stdio: ['pipe', 'ignore', 'ignore'],
-    });
-    child.on('error', reject).on('exit', (code, signal) => {
-      resolve(code === 0 ? undefined : { failure: `its command ended with ${signal ?? `exit code ${code}`}` });
-    });
-    const leader = child.pid;
-    if (leader === undefined) return;
-    deadline.addEventListener('abort', () => {
-      signalGroup(leader, 'SIGKILL');
-      reject(new Error('out of time'));
-    });
-    child.stdin.on('error', () => undefined).end(`${input}\n`);
-  });
+  const code = codeOf(error) ?? 'no cause is known';
+  if (!UNTRUSTED.test(code)) return { failure: `it could not be reached (${code})` };
+  return {
+    failure: `its certificate is not trusted (${code}): name its authority in the server's NODE_EXTRA_CA_CERTS`,
+  };
 }

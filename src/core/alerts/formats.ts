@@ -1,4 +1,4 @@
-import type { Notice, Receipt } from '../model/incident.js';
+import type { Incident, Notice, Receipt } from '../model/incident.js';
 import { LIMITS } from '../model/limits.js';
 import { briefNames } from '../model/names.js';
 import { MINUTE, type Seconds } from '../model/time.js';
@@ -18,11 +18,16 @@ const ALERTS = {
 
 const cut = (text: string) => (text.length > LIMITS.noticeLength ? `${text.slice(0, LIMITS.noticeLength)}...` : text);
 
+/** Alertmanager knows an alert by its labels. A ticket has its own, so that people hear of one that replaces another. */
+export function alertLabels({ id, kind, name, machine }: Incident) {
+  return { ...ALERTS[kind], name, machine, ticket: kind === 'ticket' ? id : undefined };
+}
+
 /** An item of the body of Alertmanager's `POST /api/v2/alerts`. */
 export function alertmanagerAlert({ incident, ended }: Notice, fleet: string | undefined, now: Seconds) {
-  const { id, kind, name, machine, at } = incident;
+  const { id, at } = incident;
   return {
-    labels: { ...ALERTS[kind], name, machine, fleet },
+    labels: { ...alertLabels(incident), fleet },
     annotations: { summary: titleOf(incident), description: cut(descriptionOf(incident)), id },
     startsAt: isoTime(at),
     endsAt: isoTime(Math.max(at, ended?.at ?? now + ALERT_LIFE)),

@@ -32,14 +32,19 @@ function warningName({ state, would, waiting }: Repair): keyof typeof WARNINGS |
   return state === 'Healthy' && would !== undefined && waiting?.for === 'mode' ? 'observed' : undefined;
 }
 
-/** A ticket lasts as long as its verdict, so a machine that is cleared and fails its burn-in gets no second one. */
+/**
+ * A ticket stays open while its machine is tested or repaired once more. If that ends in quarantine too, a new ticket
+ * takes its place: whoever mended it must hear of that, and a GPU may have been swapped since.
+ */
 export function ticketIncident(facts: Known, machine: Machine, open: Incident | undefined): Incident | undefined {
   const { name } = machine;
   const [repair, verdict] = [facts.repair.get(name), facts.verdict.get(name)];
   if (!repair || !verdict) return undefined;
-  const id = `ticket/${name}/${verdict.id}`;
-  if (open?.id === id) return open;
-  if (repair.state !== 'Quarantined') return undefined;
+  const stem = `ticket/${name}/${verdict.id}`;
+  const isQuarantined = repair.state === 'Quarantined';
+  if (open && `${open.id}/`.startsWith(`${stem}/`) && (!isQuarantined || open.at === repair.since)) return open;
+  if (!isQuarantined) return undefined;
+  const id = `${stem}/${Math.round(repair.since * 1000)}`;
   const reason = [strongest(verdict).reason, repair.waiting?.reason].filter(Boolean).join('; ');
   const ticket = ticketOf(facts, machine, repair, verdict);
   return { id, kind: 'ticket', name: 'quarantined', machine: name, at: repair.since, reason, ticket };

@@ -1,7 +1,7 @@
 import { noticeKey, type Notice, type Receipt } from '../model/incident.js';
 import { LIMITS } from '../model/limits.js';
 import type { Seconds } from '../model/time.js';
-import { alertmanagerAlert, plainMessage, slackMessage } from './formats.js';
+import { alertLabels, alertmanagerAlert, plainMessage, slackMessage } from './formats.js';
 import type { Receiver } from './receivers.js';
 
 /** One request to a receiver, and what is settled once it accepts. */
@@ -30,8 +30,8 @@ export function nextParcel(
 ): Parcel {
   if (type === 'alertmanager') {
     const batch = due.slice(0, LIMITS.alertsPerRequest);
-    // Alertmanager knows an alert by its labels, so the end of an old one would also end its successor.
-    const labelsOf = ({ incident: { kind, name, machine } }: Notice) => [kind, name, machine].join(' ');
+    // The end of an old alert would also end a successor that has the same labels.
+    const labelsOf = ({ incident }: Notice) => Object.values(alertLabels(incident)).join(' ');
     const open = new Set(all.filter(({ ended }) => !ended).map(labelsOf));
     return {
       body: batch

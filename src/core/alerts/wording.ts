@@ -10,6 +10,7 @@ const plain = (text: string) => text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u202
 const listed = (parts: (string | false | undefined)[]) => parts.filter(Boolean).join(', ');
 
 export function titleOf({ kind, name, machine }: Incident): string {
+  if (name === 'test') return `a test ${kind} from fleethealth`;
   if (kind === 'page') return plain(`fleethealth needs a person: ${name}`);
   return name === 'observed' ? `${machine ?? ''} is faulty` : `${machine ?? ''} is ${name}`;
 }
@@ -18,7 +19,7 @@ export function titleOf({ kind, name, machine }: Incident): string {
 export function descriptionOf({ reason, machine, ticket }: Incident): string {
   const lines = [reason, ...(ticket ? ticketLines(ticket) : [])];
   if (machine !== undefined) lines.push('', `More: fleethealth explain ${machine}`);
-  if (ticket) lines.push(`Once it is mended: fleethealth clear ${machine ?? ''}`);
+  if (machine !== undefined && ticket) lines.push(`Once it is mended: fleethealth clear ${machine}`);
   return lines.map(plain).join('\n');
 }
 

@@ -40,4 +40,10 @@ export interface Receipt {
   of: 'firing' | 'resolved';
 }
 
+export interface TestedReceiver {
+  name: string;
+  kind: Incident['kind'];
+  failure?: string;
+}
+
 export const noticeKey = ({ receiver, incident }: Notice) => `${receiver} ${incident.id}`;

@@ -222,8 +222,8 @@ test('the outbox of a dead receiver is bounded, and keeps all that is open', asy
   expect(it.view()[0].dropped).toBe(49);
 });
 
-test('a ticket names a GPU that a wiped agent no longer knows, comes once, and ends with the quarantine', async () => {
-  const it = await rig({ hook: 'webhook', chat: 'slack' });
+test('a ticket names a GPU that a wiped agent no longer knows, and comes once for each quarantine', async () => {
+  const it = await rig({ hook: 'webhook', chat: 'slack', am: 'alertmanager' });
   const wiped = { hardware: { ...HARDWARE, gpus: [HARDWARE.gpus[0], { pci: '0000:3c:00' }] } };
   await it.agent({ hardware: HARDWARE });
   await it.fault('m1');
@@ -242,13 +242,27 @@ test('a ticket names a GPU that a wiped agent no longer knows, comes once, and e
   expect(it.got.chat[0].text).toContain('fallen off &lt;!channel&gt; &amp;  [31m forged');
   expect(it.got.chat[0].text).toContain('0000:3c:00, serial 222, GPU-b, FAULTY');
 
+  await it.restart();
+  await it.act('maintain', 'm1', { for: 1 });
+  await it.wait();
   await it.act('clear', 'm1');
   await it.restart();
-  await it.failRepair(wiped);
   await it.wait();
-  expect(it.facts().repair.get('m1').state).toBe('Quarantined');
   expect(it.heard('hook')).toEqual(['firing ticket quarantined']);
+
+  await it.failRepair({ hardware: { gpus: [{ pci: '0000:3c:00', uuid: 'GPU-c', serial: '333' }] } });
+  await it.wait();
+  await it.restart();
+  await it.wait();
+  const [first, replaced, second] = it.got.hook;
+  expect(replaced).toMatchObject({ status: 'resolved', id: first.id, resolution: expect.stringContaining(second.id) });
+  expect(second.status).toBe('firing');
+  expect(second.id).not.toBe(first.id);
+  expect(second.ticket.gpus).toContainEqual(expect.objectContaining({ serial: '333' }));
+  const isOpen = it.got.am.flat().map(({ labels, endsAt }) => [labels.ticket, Date.parse(endsAt) / 1000 > it.now]);
+  expect(Object.fromEntries(isOpen)).toEqual({ [first.id]: false, [second.id]: true });
+
   await it.act('retire', 'm1');
   await it.wait();
-  expect(it.got.hook.slice(1)).toMatchObject([{ status: 'resolved', resolution: 'it is now Retired' }]);
+  expect(it.got.hook.slice(3)).toMatchObject([{ status: 'resolved', id: second.id, resolution: 'it is now Retired' }]);
 });

@@ -7,6 +7,7 @@ import type { Facts } from '../../core/model/ledger.js';
 import { LIMITS } from '../../core/model/limits.js';
 import { counted } from '../../core/model/words.js';
 import { Courier, type CourierSetup } from './courier.js';
+import { testReceivers } from './trial.js';
 
 /** A request that ends within this time of a stop is not repeated after the restart. */
 const LAST_REQUESTS_MS = 2000;
@@ -51,6 +52,10 @@ export class Couriers {
       const waiting = noticesOf(facts, name).filter(isDue).length;
       return { name, waiting, warning: courier.warning(waiting), ...courier.counts };
     });
+  }
+
+  test(settings: AlertSettings, by: string) {
+    return testReceivers(settings, by, this.#setup);
   }
 
   async stop(): Promise<void> {

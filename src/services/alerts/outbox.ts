@@ -68,7 +68,9 @@ export class Outbox {
       const state = facts.repair.get(name)?.state;
       const ended = { at: now, how: state ? `it is now ${state}` : 'it has left the fleet' };
       const open = this.#openOn(`ticket ${name}`)[0]?.incident;
-      this.#follow(`ticket ${name}`, machine && ticketIncident(facts, machine, open), ended);
+      const ticket = machine && ticketIncident(facts, machine, open);
+      const replaced = ticket && { at: now, how: `it is quarantined again, under ${ticket.id}` };
+      this.#follow(`ticket ${name}`, ticket, replaced ?? ended);
       this.#follow(`warning ${name}`, warningIncident(facts, name), ended);
     }
     return [...this.#ended].flatMap(([receiver, keys]) => this.#trim(keys).map(() => receiver));
