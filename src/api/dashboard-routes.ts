@@ -41,6 +41,12 @@ async function builtFile(file: string, type: string): Promise<Response> {
   });
 }
 
+/** The answer, if the request is for one of the dashboard's files. */
+export function dashboardFile(request: Request): Promise<Response> | undefined {
+  const found = FILES.find(({ path }) => path === new URL(request.url).pathname);
+  return found && request.method === 'GET' ? builtFile(found.file, found.type) : undefined;
+}
+
 export const dashboardRoutes = [
   ...FILES.map(({ path, file, type, summary }) =>
     route({ method: 'get', path, summary, role: 'anyone', produces: type, handle: () => builtFile(file, type) }),

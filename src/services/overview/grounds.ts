@@ -20,7 +20,7 @@ function ruleOf({ rule, class: signalClass }: Finding, { rules, responses }: Con
     flapping: `${counted(flapping.flaps, 'flap')} ${within(flapping)}, with no domain to blame`,
     silence: `no heartbeat for ${formatDuration(silence.after)}, with no domain to blame`,
   };
-  if (rule === 'person') return 'none: a person asked for it';
+  if (rule === 'person') return 'a person asked for its repair, which needs no rule';
   if (settings[rule]) return `rules.${rule}: ${settings[rule]}`;
   return signalClass ? `responses.${signalClass}: ${responses[signalClass]}, on one signal of that class` : rule;
 }
