@@ -16,7 +16,10 @@ const run = (cwd, program, ...args) =>
   execFileSync(program, args, { cwd, encoding: 'utf8', stdio: ['ignore', 'pipe', 2] });
 
 const node = realpathSync(process.execPath);
-const licence = join(dirname(node), '../LICENSE');
+// Where the archives of nodejs.org have it, and where packages do.
+const licence = ['LICENSE', 'share/doc/node/LICENSE', 'share/doc/nodejs/LICENSE']
+  .map((path) => join(dirname(node), '..', path))
+  .find(existsSync);
 if (process.config.variables.node_shared || process.config.variables.node_shared_openssl) {
   console.error('This Node needs libraries of this system. Run this with a build from nodejs.org.');
   process.exit(1);
@@ -33,12 +36,12 @@ try {
   run(home, 'npm', 'ci', '--omit=dev', '--ignore-scripts', '--prefer-offline', '--no-audit', `--prefix=${home}`);
 
   copyFileSync(node, join(home, 'node/node'));
-  if (existsSync(licence)) copyFileSync(licence, join(home, 'node/LICENSE'));
-  else console.error(`Node's licence is not at ${licence}: add it before you pass the archive on.`);
+  if (licence) copyFileSync(licence, join(home, 'node/LICENSE'));
+  else console.error(`Node's licence is not beside ${node}: add it before you pass the archive on.`);
   writeFileSync(join(home, 'bin/fleethealth'), LAUNCHER, { mode: 0o755 });
 
   const archive = resolve(process.argv[2] ?? root, `fleethealth-${version}-${process.platform}-${process.arch}.tar.gz`);
-  run(staging, 'tar', '--owner=0', '--group=0', '-czf', archive, 'fleethealth');
+  run(staging, 'tar', '--owner=0', '--group=0', '--mode=a+rX,go-w', '-czf', archive, 'fleethealth');
   console.log(archive);
 } finally {
   rmSync(staging, { recursive: true, force: true });

@@ -2,13 +2,15 @@ import { Argument, type Command } from 'commander';
 import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
+import { whyNotRunnable } from '../adapters/agent-commands/programs.js';
+import { GpuDevices } from '../adapters/linux/gpu-devices.js';
 import { KMSG } from '../adapters/linux/kmsg.js';
 import { InputError } from '../core/model/errors.js';
 import { counted } from '../core/model/words.js';
 import { defaultConfigDir, defaultDataDir } from './arguments.js';
 import { examineAgent } from './doctor/agent.js';
+import { readEnvironment, withVariables } from './doctor/environment.js';
 import { Examination, type Result } from './doctor/examination.js';
-import { adoptEnvironment } from './doctor/local.js';
 import { examineServer } from './doctor/server.js';
 import { printJson, printLine } from './output.js';
 
@@ -52,12 +54,16 @@ async function doctor(named: Part | undefined, options: Options): Promise<void> 
   };
   for (const part of named ? [named] : partsHere(options)) {
     const usual = join(defaultConfigDir(), `${part}.yaml`);
-    adoptEnvironment(join(dirname(options.config ?? usual), `${part}.env`));
+    const { variables, found } = readEnvironment(join(dirname(options.config ?? usual), `${part}.env`));
     const config = options.config ?? (existsSync(usual) ? usual : undefined);
     const places = { ...options, config, dataDir: options.dataDir ?? defaultDataDir(part) };
     const exam = new Examination(part, onResult);
-    if (part === 'server') await examineServer(exam, places);
-    else await examineAgent(exam, { ...places, server: options.server ?? process.env.FLEETHEALTH_SERVER });
+    await exam.check('config', () => found);
+    await withVariables(variables, () =>
+      part === 'server'
+        ? examineServer(exam, places)
+        : examineAgent(exam, { ...places, server: options.server ?? process.env.FLEETHEALTH_SERVER }),
+    );
   }
 
   const count = (wanted: Result['status']) => results.filter(({ status }) => status === wanted).length;
@@ -65,9 +71,11 @@ async function doctor(named: Part | undefined, options: Options): Promise<void> 
   if (count('fail') > 0) process.exitCode = 1;
 }
 
-/** A machine that has been told of no server is taken to be one. */
+/** A machine that has been told of no server is taken to be one. If it has a GPU and no server has run, it may be either. */
 function partsHere({ server = process.env.FLEETHEALTH_SERVER }: Options): Part[] {
   const hasRun = (part: Part) => existsSync(defaultDataDir(part));
   const isAgent = Boolean(server) || hasRun('agent') || existsSync(join(defaultConfigDir(), 'agent.env'));
+  const hasGpu = new GpuDevices('/').present() || whyNotRunnable('nvidia-smi') === undefined;
+  if (hasGpu && !isAgent && !hasRun('server')) return [...PARTS];
   return PARTS.filter((part) => (part === 'agent' ? isAgent : hasRun('server') || !isAgent));
 }

@@ -1,5 +1,5 @@
 import { Argument, type Command } from 'commander';
-import { constants, copyFileSync, mkdirSync, readdirSync } from 'node:fs';
+import { chmodSync, constants, copyFileSync, mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { codeOf, InputError, messageOf } from '../core/model/errors.js';
@@ -40,8 +40,10 @@ function init(kind: Kind, { dir, json }: { dir?: string; json?: boolean }): void
 
 function copyUnlessThere(template: string, folder: string, file: string): boolean {
   try {
-    mkdirSync(folder, { recursive: true });
+    // Whatever the umask, the server's user must be able to read its config.
+    if (mkdirSync(folder, { recursive: true }) !== undefined) chmodSync(folder, 0o755);
     copyFileSync(template, file, constants.COPYFILE_EXCL);
+    chmodSync(file, 0o644);
     return true;
   } catch (error) {
     if (codeOf(error) === 'EEXIST' && (error as NodeJS.ErrnoException).syscall === 'copyfile') return false;

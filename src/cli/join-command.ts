@@ -1,4 +1,5 @@
 import type { ServerFolder } from '../adapters/files/server-folder.js';
+import { InputError } from '../core/model/errors.js';
 
 const THE_TOKEN = '"$FLEETHEALTH_JOIN_TOKEN"';
 
@@ -12,6 +13,17 @@ export function joinCommand(url: string, pin: string | undefined): string {
 export function withJoinToken(command: string, folder: ServerFolder): string {
   const token = folder.read('join-token');
   return token === undefined ? command : command.replace(THE_TOKEN, () => quoted(token));
+}
+
+/** What the command says, as lines for systemd's `EnvironmentFile`. */
+export function joinVariables(command: string, folder: ServerFolder): string[] {
+  const token = folder.read('join-token') ?? process.env.FLEETHEALTH_JOIN_TOKEN?.trim();
+  if (!token) throw new InputError('the server has its join token from FLEETHEALTH_JOIN_TOKEN: set that here too');
+  return [
+    `FLEETHEALTH_SERVER=${command.slice(command.lastIndexOf(' ') + 1)}`,
+    `FLEETHEALTH_JOIN_TOKEN=${token.replace(/[^\w+/=:.-]/g, '\\$&')}`,
+    ...(/FLEETHEALTH_PIN=\S+/.exec(command) ?? []),
+  ];
 }
 
 const quoted = (word: string) => (/^[\w+/=:.-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);

@@ -1,4 +1,6 @@
 import { Option, type Command } from 'commander';
+import { existsSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ServerFolder } from '../adapters/files/server-folder.js';
 import type { ActOutcome } from '../core/model/act.js';
 import { InputError } from '../core/model/errors.js';
@@ -8,10 +10,12 @@ import { whoActs } from './act.js';
 import { defaultDataDir } from './arguments.js';
 import { Client, withClientOptions, type ClientOptions } from './client.js';
 import { localTime } from './decision-lines.js';
-import { withJoinToken } from './join-command.js';
+import { joinVariables, withJoinToken } from './join-command.js';
 import { printJson, printLine, printTable } from './output.js';
 
 type Options = ClientOptions & { reason?: string };
+
+const START_WITHIN_MS = 30_000;
 
 export function define(command: Command): void {
   const verb = (name: string, summary: string) => withClientOptions(command.command(name).description(summary));
@@ -40,6 +44,7 @@ export function define(command: Command): void {
     .command('join')
     .description("on the server's machine: print the command that joins another")
     .option('--data-dir <folder>', "the server's data folder", defaultDataDir('server'))
+    .option('--env', "print it as the lines of the agent's /etc/fleethealth/agent.env")
     .action(printJoinCommand);
 }
 
@@ -77,13 +82,20 @@ async function revokeAgents(machines: string[], { reason, ...options }: Options)
   else printTable(items.map(({ machine, refused = 'revoked' }) => [machine, `${refused}; it may enrol`]));
 }
 
-function printJoinCommand({ dataDir }: { dataDir: string }): void {
+async function printJoinCommand({ dataDir, env }: { dataDir: string; env?: boolean }): Promise<void> {
   const folder = new ServerFolder(dataDir);
+  const isUnwritten = () => folder.read('join-command') === undefined;
+  // systemctl makes the folder and returns, a moment before the server has written anything.
+  if (existsSync(dataDir) && isUnwritten()) {
+    console.error(`Waiting for a server to start in ${dataDir}.`);
+    const giveUpAt = performance.now() + START_WITHIN_MS;
+    while (isUnwritten() && performance.now() < giveUpAt) await sleep(200);
+  }
   const command = folder.read('join-command');
   if (command === undefined) {
     throw new InputError(
-      `no server has run in ${dataDir}: run this as the server's user or with sudo, or give --data-dir`,
+      `no server has run in ${dataDir}: start one, run this as the server's user or with sudo, or give --data-dir`,
     );
   }
-  printLine(withJoinToken(command, folder));
+  for (const line of env ? joinVariables(command, folder) : [withJoinToken(command, folder)]) printLine(line);
 }

@@ -1,9 +1,10 @@
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, chownSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { fakeNvidia } from '../support/fake-nvidia.js';
 import { fleetTest } from '../support/fleet.js';
-import { jsonLines, run, scratch } from '../support/processes.js';
+import { eventually, jsonLines, run, scratch, start } from '../support/processes.js';
 
 /** What doctor finds, as `status check: detail` lines. */
 async function doctor(args, options = {}) {
@@ -26,6 +27,12 @@ describe('init', () => {
     const { lines } = await doctor(places('server'));
     expect(lines.filter((line) => line.includes(' config:'))).toEqual([like(/^ok config: .* in act mode/)]);
     expect(lines).toContainEqual(like(/^ok alerts: on-call/));
+  });
+
+  test("leaves the configs open to the server's user, whatever the umask", async () => {
+    const dir = join(scratch(), 'etc');
+    await run(['init', '--dir', dir], { under: ['sh', '-c', 'umask 077; exec "$@"', 'sh'] });
+    expect([dir, join(dir, 'server.yaml')].map((path) => statSync(path).mode & 0o777)).toEqual([0o755, 0o644]);
   });
 
   test('replaces no file', async () => {
@@ -58,6 +65,26 @@ describe('doctor', () => {
   ])('of a server with %j', async (config, code, line) => {
     expect(await ofServer(config)).toEqual({ code, lines: expect.arrayContaining([like(line)]) });
   });
+
+  test.runIf(process.getuid() === 0)("as root, finds a secret that the server's user cannot read", async () => {
+    const file = join(scratch(), 'password');
+    writeFileSync(file, 'http://127.0.0.1', { mode: 0o600 });
+    chmodSync(join(file, '..'), 0o755);
+    const power = [{ agent: ['true'], machines: 'big', secrets: { password: { file } } }];
+    for (const config of [{ fleet: lopsided, power }, { alerts: { receivers: { chat: { slack: { file } } } } }]) {
+      const { lines } = await ofServer(config, (dataDir) => chownSync(dataDir, 61_234, 61_234));
+      expect(lines).toContainEqual(like(/^warn rights: the server runs as user 61234, .*cannot read .*password/));
+    }
+  });
+
+  test.skipIf(existsSync('/var/lib/fleethealth') || existsSync('/etc/fleethealth'))(
+    'checks the driver of a machine that has a GPU, and nothing set up yet',
+    async () => {
+      const env = { ...fakeNvidia({ gpus: [{}] }).env, XDG_STATE_HOME: scratch() };
+      const { lines } = await doctor([], { env, cwd: scratch() });
+      expect(lines).toEqual(expect.arrayContaining([like(/^ok store/), 'ok driver: nvidia-smi sees 1 GPU']));
+    },
+  );
 
   test('finds a damaged store', async () => {
     const { lines } = await ofServer({}, (dataDir) => writeFileSync(join(dataDir, 'fleethealth.db'), 'x'.repeat(4096)));
@@ -95,4 +122,17 @@ describe('doctor', () => {
     await new Promise((resolve) => late.close(resolve));
     expect((await doctor(args)).lines).toContainEqual(like(/^fail server: cannot reach .*ECONNREFUSED/));
   });
+});
+
+test('token join waits for a server that is starting, and with --env prints what an agent needs', async () => {
+  const [dir, dataDir] = [scratch(), scratch()];
+  writeFileSync(join(dataDir, 'join-token'), String.raw`'a-token-with-"$igns\-in-it'`);
+  const asking = start(['token', 'join', '--env', '--data-dir', dataDir]);
+  await eventually(() => expect(asking.stderr).toContain('Waiting for a server'));
+  start(['serve', '--tls-name', '127.0.0.1', '--listen', '127.0.0.1:0', '--data-dir', dataDir]);
+  expect(await asking.exited).toBe(0);
+  writeFileSync(join(dir, 'agent.env'), asking.stdout);
+  writeFileSync(join(dir, 'agent.yaml'), '{}');
+  const { lines } = await doctor(['agent', '--config', join(dir, 'agent.yaml'), '--data-dir', dir]);
+  expect(lines).toEqual(expect.arrayContaining([like(/^ok server: https:/), like(/^ok token: .*join token is good/)]));
 });

@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
@@ -59,6 +59,7 @@ test.concurrent('the bundle runs the demo on a machine that has no Node', async 
   const archive = (await exec(repository, 'npm', 'run', '--silent', 'bundle', '--', folder)).trim();
   await exec(project, 'tar', '-xzf', archive);
   rmSync(repository, { recursive: true });
+  expect(readFileSync(join(project, 'fleethealth/node/LICENSE'), 'utf8')).toContain('Node.js');
 
   // The only `node` on the PATH is one that fails.
   const bin = join(folder, 'bin');

@@ -23,9 +23,9 @@ ladder: [reset-gpu, reboot]
 # power:
 #   - agent: [fence_ipmilan]
 #     options: { ip: '{machine}-bmc', username: admin, lanplus: true }
-#     secrets: { password: { file: /etc/fleethealth/bmc-password } }
+#     secrets: { password: { env: FLEETHEALTH_BMC_PASSWORD } } # from server.env, beside this file
 
-# Where pages and tickets go.
+# Where pages and tickets go. `fleethealth test-alerts` tries each.
 # alerts:
 #   receivers:
 #     on-call: { alertmanager: 'http://127.0.0.1:9093' }

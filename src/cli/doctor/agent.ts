@@ -35,7 +35,7 @@ export async function examineAgent(exam: Examination, places: AgentPlaces): Prom
 
   let leader: { url: URL; ahead: number } | undefined;
   await exam.check('server', async () => {
-    if (!places.server) return fail('none is named: give --server, or set FLEETHEALTH_SERVER');
+    if (!places.server) return fail('none is named: put FLEETHEALTH_SERVER in agent.env, or give --server');
     const urls = parseServers(places.server);
     if (!urls) return fail(`"${places.server}" is not an address: write it like https://control-1:7410`);
     const found: Checkup[] = [];

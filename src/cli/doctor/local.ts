@@ -1,7 +1,6 @@
 import { accessSync, constants, existsSync, statfsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { whyNotRunnable } from '../../adapters/agent-commands/programs.js';
-import { readTextFile } from '../../adapters/files/text-file.js';
 import { fail, ok, warn, type Checkup } from '../../core/doctor/checkup.js';
 
 const LITTLE_ROOM_MIB = 256;
@@ -26,13 +25,4 @@ export function checkFolder(folder: string): Checkup {
 export function checkCommand(name: string, argv: readonly string[]): Checkup {
   const missing = whyNotRunnable(argv[0] ?? '');
   return missing === undefined ? ok(`${name} is "${argv.join(' ')}"`) : fail(`${name}: ${missing}`);
-}
-
-/** Takes the variables that a systemd unit would, unless they are set. */
-export function adoptEnvironment(file: string): void {
-  if (!existsSync(file)) return;
-  for (const line of readTextFile(file).split('\n')) {
-    const [, name, value = ''] = /^(?:export )?([A-Z_a-z]\w*)=(.*)$/.exec(line.trim()) ?? [];
-    if (name !== undefined) process.env[name] ??= value.replace(/^(["'])(.*)\1$/, '$2');
-  }
 }

@@ -1,4 +1,5 @@
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { readConfig } from '../../adapters/files/config-file.js';
 import { ServerFolder } from '../../adapters/files/server-folder.js';
 import { fenceAgent } from '../../adapters/power/fence-agent.js';
@@ -16,6 +17,7 @@ import type { MachineView, StatusView } from '../../core/model/views.js';
 import { describeOutcome } from '../../services/agent/outcomes.js';
 import { Client } from '../client.js';
 import { namedPostgres } from '../store-location.js';
+import { checkOpenTo } from './closed-files.js';
 import type { Examination } from './examination.js';
 import { checkCommand, checkFolder } from './local.js';
 import { checkSlurm } from './slurm.js';
@@ -57,6 +59,12 @@ export async function examineServer(exam: Examination, places: ServerPlaces): Pr
     return [ok('it answers'), ...[...pause, ...warnings.filter((each) => !told.includes(each))].map(warn)];
   });
   const machines = live ?? listedMachines(settings);
+  await exam.check('rights', () => {
+    if (!existsSync(folder.path)) return [];
+    const files = [places.config ?? [], secretFiles(settings, machines)].flat();
+    const outside = files.filter((file) => !resolve(file).startsWith(`${resolve(folder.path)}/`));
+    return checkOpenTo(statSync(folder.path).uid, outside);
+  });
   await exam.check('agents', () => (live ? checkAgents(live) : []));
   await exam.check('floor', () => checkFloor(settings, machines));
   await exam.check('ladder', () => checkLadder(settings, live ?? []));
@@ -68,6 +76,15 @@ export async function examineServer(exam: Examination, places: ServerPlaces): Pr
     await exam.check('power', () => (sample ? checkPower(settings, sample.name) : checkCommand('agent', entry.agent)));
   }
   await exam.check('alerts', () => checkReceivers(settings));
+}
+
+/** Of each entry under `power`, those of one machine. */
+function secretFiles({ alerts, power }: Config, machines: readonly { name: string }[]): string[] {
+  const samples = power.flatMap((entry) => machines.find(({ name }) => powerEntryOf(power, name) === entry) ?? []);
+  return [
+    ...samples.flatMap(({ name }) => Object.values(powerControlOf(power, name)?.secrets ?? {})),
+    ...Object.values(alerts.receivers).flatMap((each) => (each.type === 'command' ? [] : [each.address, each.token])),
+  ].flatMap((secret) => (typeof secret === 'object' ? (secret.file ?? []) : []));
 }
 
 async function checkStore(config: Config, folder: ServerFolder): Promise<Checkup> {
@@ -108,7 +125,9 @@ async function checkReceivers({ alerts, mode }: Config): Promise<Checkup[]> {
   return Promise.all(
     receivers.map(async ([name, receiver]) => {
       const { failure } = (await new LiveReceivers().check(receiver)) ?? {};
-      return failure === undefined ? ok(`${name} is set up; nothing was sent to it`) : fail(`${name}: ${failure}`);
+      return failure === undefined
+        ? ok(`${name} is set up: "fleethealth test-alerts ${name}" tries it`)
+        : fail(`${name}: ${failure}`);
     }),
   );
 }

@@ -1,0 +1,40 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { scratch } from '../../../test/support/processes.js';
+import { readEnvironment, withVariables } from './environment.js';
+
+function read(content) {
+  const file = join(scratch(), 'agent.env');
+  writeFileSync(file, content);
+  return readEnvironment(file);
+}
+
+test.each([
+  ['A=sha256//x=\r\nB=2\r\n', { A: 'sha256//x=', B: '2' }],
+  ['# a note\n; another\n\n  A = 1 \n', { A: '1' }],
+  ['A=old\nA=new', { A: 'new' }],
+  ['A=1 # kept', { A: '1 # kept' }],
+  [String.raw`A='p\w $'`, { A: String.raw`p\w $` }],
+  [String.raw`A="p\w\""`, { A: String.raw`p\w"` }],
+  [String.raw`A=p\w`, { A: 'pw' }],
+])('%j', (content, variables) => expect(read(content)).toEqual({ variables, found: [] }));
+
+test.each([
+  ['\nexport A=s3cret', /ignores line 2/],
+  ['sudo A=s3cret B=2 fleethealth agent', /ignores line 1/],
+  ['A: s3cret', /ignores line 1/],
+  ['\ufeffA=s3cret', /save it as UTF-8/],
+  [Buffer.from('A=s3cret', 'utf16le'), /save it as UTF-8/],
+])('%j sets nothing, as under systemd', (content, words) => {
+  const { variables, found } = read(content);
+  expect([variables, found]).toMatchObject([{}, [{ detail: expect.stringMatching(words) }]]);
+  expect(JSON.stringify([variables, found])).not.toContain('s3cret');
+});
+
+test("a part's variables end with it", async () => {
+  const [before, during] = [{ ...process.env }, {}];
+  await withVariables({ PATH: 'other', OF_A_PART: '1' }, async () => void Object.assign(during, process.env));
+  expect(during).toMatchObject({ PATH: 'other', OF_A_PART: '1' });
+  expect({ ...process.env }).toEqual(before);
+});
