@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { ServerFolder } from '../adapters/files/server-folder.js';
 import { readYamlFile } from '../adapters/files/yaml-file.js';
 import { isBackup } from '../adapters/sql/backup-mark.js';
-import { restoreToPostgres, restoreToSqlite, writeBackup } from '../adapters/sql/backup.js';
+import { giveToOwnerOf, restoreToPostgres, restoreToSqlite, writeBackup } from '../adapters/sql/backup.js';
 import { connectSqlite, lockFile } from '../adapters/sql/sqlite.js';
 import { configFileSchema } from '../core/model/config.js';
 import { Failure, InputError, messageOf } from '../core/model/errors.js';
@@ -67,10 +67,12 @@ async function restore(file: string, options: Options): Promise<void> {
     folder.create();
     const lock = lockFile(folder.file('lock'));
     if (!lock) throw new Failure(`a server is using ${folder.path}: stop it first`);
+    giveToOwnerOf(folder.path, folder.file('lock'));
     await restoreToSqlite(file, store).finally(() => lock.release());
   });
   if (options.json) printJson({ store, file, paused: true });
   else printLine(`Restored to ${store}, paused. Start the server, read "status", then "fleethealth resume".`);
+  console.error('Tokens that were revoked since the backup work again: read "fleethealth token list".');
 }
 
 async function explained(what: string, work: () => Promise<void>): Promise<void> {

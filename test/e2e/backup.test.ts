@@ -1,4 +1,5 @@
 import {
+  chownSync,
   copyFileSync,
   existsSync,
   readdirSync,
@@ -63,7 +64,12 @@ test.for(['restore', 'a plain copy'])(
     await fleet.restartServer();
     expect((await fleet.status()).paused).toBeUndefined();
     await a2.called(ONE_RESET.calls);
-    expect(a1.calls().filter((call) => call === 'reset-gpu')).toHaveLength(1);
+
+    // It has been back at work, so it is drained again, and really tested.
+    await fleet.reaches('a1', { state: 'Cordoned', waiting: { for: 'approval' } });
+    expect(a1.calls()).toEqual([...ONE_RESET.calls, 'cordon']);
+    await fleet.cli('approve', 'a1');
+    await a1.called([...ONE_RESET.calls, 'cordon', 'drain', 'burn-in', 'uncordon']);
   },
 );
 
@@ -93,6 +99,16 @@ fleetTest('backup and restore overwrite nothing but an earlier backup', async (s
   truncateSync(file, statSync(file).size / 2);
   await refuses('restore', file, 1, 'malformed', other);
   expect(readdirSync(other)).toEqual(['lock']);
+});
+
+test.runIf(process.getuid() === 0)("what root restores belongs to the data folder's owner", async () => {
+  const folder = scratch();
+  chownSync(folder, 65534, 65534);
+  const [from, backup] = [scratch(), join(scratch(), 'backup')];
+  await (await openSqlite(join(from, 'fleethealth.db'))).close();
+  await run(['backup', backup, '--data-dir', from]);
+  expect((await run(['restore', backup, '--data-dir', folder])).code).toBe(0);
+  expect(readdirSync(folder).filter((name) => statSync(join(folder, name)).uid !== 65534)).toEqual([]);
 });
 
 test('a server prunes what is older than its retention, and a pruned id does not count again', async () => {

@@ -18,7 +18,7 @@ describe.each(RELEASES)('what %s stored', (release) => {
   const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(clock)}` };
   const copyOf = (name, to = join(scratch(), name)) => (cpSync(stored(name), to, { recursive: true }), to);
 
-  async function fleetOn(fill) {
+  async function fleetOn(fill, repairing = 'Remediating') {
     const fleet = await startFleet(config, { env });
     await fleet.killServer('SIGTERM');
     rmSync(fleet.dataDir, { recursive: true });
@@ -32,8 +32,8 @@ describe.each(RELEASES)('what %s stored', (release) => {
     const asViewer = { headers: { authorization: `Bearer ${secrets.viewer}` } };
     expect((await (await fleet.request('/v1/machines', asViewer)).json()).items).toEqual(
       expect.arrayContaining(
-        Object.entries({ healthy: 'Healthy', quarantined: 'Quarantined', repairing: 'Remediating' }).map(
-          ([name, state]) => expect.objectContaining({ name, state }),
+        Object.entries({ healthy: 'Healthy', quarantined: 'Quarantined', repairing }).map(([name, state]) =>
+          expect.objectContaining({ name, state }),
         ),
       ),
     );
@@ -62,7 +62,8 @@ describe.each(RELEASES)('what %s stored', (release) => {
   });
 
   test('as a backup is restored', async () => {
-    const fleet = await fleetOn((dataDir) => run(['restore', stored('backup.db'), '--data-dir', dataDir], { env }));
+    const restore = (dataDir) => run(['restore', stored('backup.db'), '--data-dir', dataDir], { env });
+    const fleet = await fleetOn(restore, 'Cordoned');
     expect((await fleet.status()).paused).toMatchObject({ by: 'restore' });
   });
 

@@ -1,7 +1,7 @@
 import { sql } from 'kysely';
 import { closeSync, existsSync, openSync, readSync } from 'node:fs';
 import type { Seconds } from '../../core/model/time.js';
-import { restoration } from '../../core/model/restoration.js';
+import { restoration } from '../../core/repair/restoration.js';
 import { readFacts, writeFacts, writeJournal } from './rows.js';
 import { counter, setCounter, type Database } from './schema.js';
 

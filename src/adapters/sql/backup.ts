@@ -1,11 +1,11 @@
 import { sql } from 'kysely';
 import {
   chmodSync,
-  chownSync,
   closeSync,
   copyFileSync,
   existsSync,
   fsyncSync,
+  lchownSync,
   mkdtempSync,
   openSync,
   renameSync,
@@ -52,12 +52,16 @@ export async function restoreToSqlite(backup: string, path: string): Promise<voi
   }
   await withDraft(dirname(path), async (draft) => {
     await (await openCopy(backup, draft)).close();
-    // The server's user, whose folder this is, must be able to open what root has restored.
-    const { uid, gid } = statSync(dirname(path));
-    if (process.getuid?.() === 0) chownSync(draft, uid, gid);
+    giveToOwnerOf(dirname(path), draft);
     setLogAside(path);
     putInPlace(draft, path);
   });
+}
+
+/** The server's user, whose folder this is, must be able to write what root has made in it. */
+export function giveToOwnerOf(folder: string, file: string): void {
+  const { uid, gid } = statSync(folder);
+  if (process.getuid?.() === 0) lchownSync(file, uid, gid);
 }
 
 /** All or nothing. */

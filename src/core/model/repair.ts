@@ -81,6 +81,8 @@ export interface Repair extends MachineHistory {
   actFrom?: Seconds | 'later';
   approved?: boolean;
   rebootApproved?: boolean;
+  /** It is from a backup, and has not been drained since. */
+  restored?: boolean;
   /** It was cordoned under `derateBelow` because a slot was free for it. */
   claimsSlot?: boolean;
   blockedLogged?: boolean;

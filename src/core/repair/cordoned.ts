@@ -18,8 +18,10 @@ export function cordoned(repair: Repair, situation: Accused): Move {
 }
 
 function approval(repair: Repair, situation: Accused): Hold | undefined {
-  if (repair.approved || repair.evicted) return undefined;
+  if (repair.approved) return undefined;
   const hold = (reason: string): Hold => ({ for: 'approval', reason, pageAfter: PAGE_AFTER });
+  if (repair.restored) return hold('its verdict is from a backup: clear it if it has been repaired since, or approve');
+  if (repair.evicted) return undefined;
   if (situation.mode === 'approve') return hold('the mode is approve, so its drain needs a person');
   if (!restsOnOldFaults(repair, situation)) return undefined;
   return hold('its fault is from before it joined, or from before the mode was act, so its drain needs a person');

@@ -82,12 +82,15 @@ function withVerdict(repair: Repair, situation: Accused): Move {
   return (repair.state === 'Remediating' ? remediating : validating)(repair, attempt, situation);
 }
 
-function afterDrain(repair: Repair, because: string, situation: Accused): Move {
-  const hold = cannotBegin(repair, situation);
-  if (hold) return wait(repair, hold, situation);
+function afterDrain(drained: Repair, because: string, situation: Accused): Move {
+  const hold = cannotBegin(drained, situation);
+  if (hold) return wait(drained, hold, situation);
 
+  const { restored, ...repair } = drained;
   const untested = (repair.tried ?? []).every(({ status }) => status === 'refused');
-  if (untested && !demandsRepair(situation)) {
+  // A step from before a backup, or one that the backup never saw, may have helped.
+  const mayBeMended = restored && !situation.silent && (stepsRun(repair).length > 0 || !demandsRepair(situation));
+  if (mayBeMended || (untested && !demandsRepair(situation))) {
     return transition(
       { ...repair, next: { do: 'burn-in', because } },
       'Validating',

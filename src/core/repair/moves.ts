@@ -26,7 +26,13 @@ export function wait(repair: Repair, hold: Hold, { now }: Situation): Move {
   return { repair: { ...repair, waiting }, decisions: [], wakeAt: hold.until };
 }
 
-export function transition(repair: Repair, to: State, reason: string, { machine, now }: Situation, step?: Step): Move {
+export function transition(
+  repair: Repair,
+  to: State,
+  reason: string,
+  { machine, now }: Pick<Situation, 'machine' | 'now'>,
+  step?: Step,
+): Move {
   const { waiting, would, claimsSlot, ...rest } = repair;
   const underRepair = to === 'Remediating' || to === 'Validating' || to === 'Quarantined';
   if (underRepair && (!rest.disrupted || rest.disrupted.to !== undefined)) rest.disrupted = { from: now };

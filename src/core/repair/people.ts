@@ -67,10 +67,14 @@ function clear(repair: Repair, act: MachineAct, situation: Situation): Answer {
 function askRepair(repair: Repair, act: MachineAct, situation: Situation): Move {
   const { verdict } = situation;
   if (repair.state !== 'Quarantined' || !verdict || situation.mode === 'observe') return stay(repair);
-  return beginDraining({ ...repair, tried: [], forced: undefined }, `repair asked for ${signature(act)}`, {
-    ...situation,
-    verdict,
-  });
+  return beginDraining(
+    { ...repair, tried: [], forced: undefined, restored: undefined },
+    `repair asked for ${signature(act)}`,
+    {
+      ...situation,
+      verdict,
+    },
+  );
 }
 
 function maintain(repair: Repair, { by, for: length = 0 }: MachineAct, { now }: Situation): Answer {

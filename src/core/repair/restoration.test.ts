@@ -33,3 +33,22 @@ test('a fleet that was released stays so', () => {
   const { facts } = restoration([stored('pause', { at: 1, by: 'ana', released: true })], MADE_AT, MADE_AT);
   expect(facts.find(({ kind }) => kind === 'pause').value).toMatchObject({ by: 'restore', released: true });
 });
+
+test.each([
+  ['Held', {}, 'Held', undefined],
+  ['Cordoned', { approved: true }, 'Cordoned', undefined],
+  ['Draining', { attempt: { task: { kind: 'drain' } }, forced: true }, 'Cordoned', undefined],
+  ['Remediating', { attempt: { task: { kind: 'reimage' }, by: 'server' } }, 'Cordoned', ['reimage unknown']],
+  ['Remediating', { attempt: { task: { kind: 'reimage' }, withheld: true } }, 'Cordoned', undefined],
+  ['Validating', { next: { do: 'burn-in' } }, 'Cordoned', undefined],
+  ['Quarantined', {}, 'Quarantined', undefined],
+])('a repair that was %s with %j orders nothing more, and reuses no task id', (state, rest, after, tried) => {
+  const repair = stored('repair', { state, since: 1, verdictId: 'v', attempts: 2, ...rest });
+  const [first, second] = [MADE_AT + 60, MADE_AT + 3600].map(
+    (now) => restoration([repair], MADE_AT, now).facts.find(({ kind }) => kind === 'repair').value,
+  );
+  expect(first).toMatchObject({ state: after, restored: true });
+  expect(Object.keys(rest).filter((key) => key in first)).toEqual([]);
+  expect(first.tried?.map(({ kind, status }) => `${kind} ${status}`)).toEqual(tried);
+  expect(Math.min(first.attempts - 2, second.attempts - first.attempts)).toBeGreaterThan(1000);
+});
