@@ -109,6 +109,7 @@ export async function scheduledFleet(settings = {}, { steps = {}, names = ['n1',
   const fleet = {
     scheduler,
     agents,
+    store: () => store,
     async run(seconds) {
       for (let second = 0; second < seconds; second++) {
         for (const [machine, agent] of agents) if (agent.up) void beat(machine, agent);

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { scheduledFleet } from '../../../test/support/scheduled-fleet.js';
 import { powerCycle } from './power-cycle.js';
 
@@ -84,4 +84,21 @@ test.each([
   });
   expect(calls).toContain('on n1');
   expect(fleet.scheduler.writes.includes('release all n1')).toBe(codes.status === 2);
+});
+
+test('a leader that is deposed while it waits for the commit of a step does not begin it', async () => {
+  const { fleet, calls } = await powered({ scheduler: 'none' });
+  const store = fleet.store();
+  const commit = store.commit.bind(store);
+  let isDeposed = false;
+  store.commit = async (term, changes) => {
+    await commit(term, changes);
+    if (!changes.facts.some(({ kind }) => kind === 'run')) return;
+    await store.lead();
+    isDeposed = true;
+  };
+  fleet.die('n1');
+  for (let second = 0; second < 70 && !isDeposed; second++) await fleet.run(1);
+  await vi.advanceTimersByTimeAsync(5000);
+  expect([isDeposed, calls]).toEqual([true, []]);
 });

@@ -12,6 +12,8 @@ import type { Server } from '../server/server.js';
 const LOOK_EVERY: Seconds = 0.5;
 /** How long a machine is kept off for its scheduler to release its jobs. */
 const RELEASE_WITHIN: Seconds = 30;
+/** An older answer of the store does not show that this server still leads. */
+const ANSWER_KEEPS: Seconds = 5;
 
 /** Starts the steps that a pass has stored as begun, and tells the server how they go. */
 export class StepRunner {
@@ -28,6 +30,9 @@ export class StepRunner {
   async #run(machine: string, task: Task): Promise<void> {
     const { id, kind } = task;
     const verdict = this.server.plane.context.ledger.facts.verdict.get(machine);
+    if (!(await this.#stillLeads(machine, id))) {
+      return this.#report({ machine, id, status: 'refused', detail: 'the server could not reach its store' });
+    }
     const call: StepCall = {
       machine,
       task,
@@ -39,7 +44,19 @@ export class StepRunner {
       status: 'failed' as const,
       detail: messageOf(error),
     }));
-    const news = { machine, id, status, detail: detail?.slice(0, LIMITS.textLength) };
+    await this.#report({ machine, id, status, detail: detail?.slice(0, LIMITS.textLength) });
+  }
+
+  /** A server that froze while it waited for a commit reads the answer when it wakes, however long another has led. */
+  async #stillLeads(machine: string, id: string): Promise<boolean> {
+    for (;;) {
+      const askedAt = this.server.now();
+      if (!(await this.#tell({ machine, id, status: 'running' }))) return false;
+      if (this.server.now() - askedAt <= ANSWER_KEEPS) return true;
+    }
+  }
+
+  async #report(news: RunNews): Promise<void> {
     while (!(await this.#tell(news)) && !this.stop.aborted) await new Alarm().sleep(LOOK_EVERY);
   }
 
