@@ -1,5 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { sql } from 'kysely';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Postgres } from '../../src/adapters/sql/postgres.js';
 import { openSqlite } from '../../src/adapters/sql/sqlite.js';
@@ -49,6 +50,22 @@ test('a migration deposes the leader of the older release', async () => {
   await query(address, "update counters set value = 1 where name = 'version'");
   await open(address);
   await expect(store.commit(term, nothing)).rejects.toThrow(NotLeader);
+});
+
+test.for([
+  ['127.0.0.1', '', false],
+  ['127.0.0.1', 'sslmode=require', true],
+  ['127.0.0.1', 'sslmode=verify-full&sslrootcert=CA', true],
+  ['localhost', 'sslmode=verify-ca&sslrootcert=CA', true],
+  ['localhost', 'sslmode=verify-full&sslrootcert=CA', /altnames/],
+  ['127.0.0.1', 'sslmode=verify-full', /certificate/],
+])('TLS to %s with "%s": %s', async ([host, parameters, expected]) => {
+  const address = `postgres://fleet:${PASSWORD}@${host}:${cluster.port}/postgres`;
+  const postgres = new Postgres(`${address}?${parameters.replace('CA', cluster.caFile)}`);
+  onTestFinished(() => postgres.close());
+  const answer = sql`select ssl from pg_stat_ssl where pid = pg_backend_pid()`.execute(postgres.store.db);
+  if (expected instanceof RegExp) await expect(answer).rejects.toThrow(expected);
+  else expect((await answer).rows).toEqual([{ ssl: expected }]);
 });
 
 describe.concurrent('a connection that hangs', () => {

@@ -1,10 +1,12 @@
 import { execFileSync, spawn } from 'node:child_process';
+import { generateKeyPairSync } from 'node:crypto';
 import { once } from 'node:events';
 import { chownSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pg from 'pg';
+import { certificatesOf } from '../../src/adapters/network/own-certificate.js';
 import { eventually } from './processes.js';
 
 export const PASSWORD = 'swordfish-not-for-logs';
@@ -27,6 +29,14 @@ export async function startPostgres() {
   const login = ['-U', 'admin', '--pwfile=password', '--auth=scram-sha-256'];
   execFileSync(program('initdb'), ['-D', 'data', '-E', 'UTF8', '--locale=C', '--no-sync', ...login], options);
 
+  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const { ca, cert } = await certificatesOf(privateKey, ['127.0.0.1']);
+  const key = privateKey.export({ type: 'pkcs8', format: 'pem' });
+  for (const [name, pem] of Object.entries({ 'ca.pem': ca, 'data/server.crt': cert, 'data/server.key': key })) {
+    writeFileSync(join(folder, name), pem, { mode: 0o600 });
+    if (user.uid) chownSync(join(folder, name), NOBODY, NOBODY);
+  }
+
   const probe = createServer();
   const port = await listening(probe);
   await once(probe.close(), 'close');
@@ -37,9 +47,11 @@ export async function startPostgres() {
 
   const cluster = {
     port,
+    /** It vouches for 127.0.0.1 alone. */
+    caFile: join(folder, 'ca.pem'),
     async start() {
       // With this default, a crash loses the last commits of any client that does not ask for more.
-      const settings = ['-c', 'synchronous_commit=off', '-c', 'wal_writer_delay=10s'];
+      const settings = ['-c', 'synchronous_commit=off', '-c', 'wal_writer_delay=10s', '-c', 'ssl=on'];
       child = spawn(program('postgres'), ['-D', 'data', '-h', '127.0.0.1', '-p', port, '-k', '', ...settings], options);
       await eventually(() => admin('select 1'));
     },

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { fileTree } from '../../../test/support/file-tree.js';
+import { holds, textOf } from '../../../test/support/properties.js';
 import { ProcWorkloads } from '../linux/workloads.js';
 import { containerIn, PodProcesses } from './pod-processes.js';
 
@@ -24,6 +25,12 @@ test.each(['', `0::/system.slice/docker-${ID}.scope`, `0::/kubepods.slice/${SLIC
   '%j is no container of a pod',
   (cgroups) => expect(containerIn(cgroups)).toBeUndefined(),
 );
+
+test("no name of a cgroup that a container makes inside its own passes it off as another pod's", () => {
+  holds(textOf(`pod${OTHER}/${'c'.repeat(64)}`, 'pod', OTHER, '/', '.slice', ID), (inner) => {
+    expect(containerIn(`0::/kubepods/pod${POD}/${ID}/${inner}`)).toEqual({ pod: POD, id: ID });
+  });
+});
 
 const running = (pid, pod, container, { born = 100, isPause = false, environ = '' } = {}) => ({
   [`proc/${pid}/cgroup`]: `0::/kubepods/pod${pod}/${container.repeat(64)}\n`,

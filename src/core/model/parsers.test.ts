@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { holds, textOf } from '../../../test/support/properties.js';
 import { expectationFacts, expectedLinks } from '../burn-in/facts.js';
 import { parseLogLine } from '../detect/log-line.js';
 import { parsePointer } from '../fencing/pointer.js';
@@ -14,17 +15,6 @@ import { normalisePci } from './signal.js';
 import { formatDuration, parseDuration } from './time.js';
 import { agentToken, machineOfToken } from './token.js';
 import { check } from './validation.js';
-
-/** Random text seldom gets past a parser's first step, so this is made of the pieces that it looks for. */
-const textOf = (...pieces) =>
-  fc
-    .array(
-      fc.oneof(fc.constantFrom(...pieces, ' ', '\n', '0', '12', ':', ','), fc.string({ unit: 'binary', maxLength: 2 })),
-      { maxLength: 30, size: 'max' },
-    )
-    .map((chosen) => chosen.join(''));
-
-const holds = (...given) => fc.assert(fc.property(...given), { numRuns: 500 });
 
 test.each([
   ['nvidia-smi as CSV', parseQueryCsv, ['GPU-1', '00000000:3B:00.0', '[N/A]', ', ', 'Unable to determine']],

@@ -35,7 +35,7 @@ const entry = z
   .superRefine(({ machines, options, each }, context) => {
     const complain = (message: string) => context.addIssue({ code: 'custom', message });
     if (machines && each) return complain('has both machines and each: keep one');
-    if (machines?.length === 1 || Object.values(options).some((value) => value.includes(MACHINE))) return;
+    if (machines?.length === 1 || (!each && Object.values(options).some((value) => value.includes(MACHINE)))) return;
     if (!each)
       return complain(`would switch the same port for every machine: put ${MACHINE} in an option, or use each`);
     const seen = new Map<string, string>();
