@@ -5,7 +5,7 @@ import { LIMITS } from '../core/model/limits.js';
 import { ENROL_PATH, SYNC_PATH, TASK_STATUSES, type SyncRequest } from '../core/model/protocol.js';
 import { cutText, signalFields } from '../core/model/signal-fields.js';
 import { STEPS } from '../core/model/states.js';
-import { REVOKED } from '../services/server/enrolment.js';
+import { predatesEnrolment, REVOKED } from '../services/server/enrolment.js';
 import type { Caller } from './access.js';
 import { Problem } from './problems.js';
 import { route } from './route.js';
@@ -81,6 +81,9 @@ export const agentRoutes = [
     body: syncRequest,
     handle({ server, caller, body, hungUp }) {
       requireOwnMachine(caller, body.machine);
+      if (caller?.role === 'join' && !predatesEnrolment(server.plane.context.ledger.facts, body.machine)) {
+        throw new Problem(403, `the join token cannot speak for ${body.machine}: upgrade its agent, which then enrols`);
+      }
       return server.sync(body, hungUp);
     },
   }),

@@ -1,6 +1,9 @@
 import type { HttpBindings } from '@hono/node-server';
 import { Hono, type Context } from 'hono';
+import { LIMITS } from '../core/model/limits.js';
+import { ENROL_PATH } from '../core/model/protocol.js';
 import type { Log } from '../ports/log.js';
+import { anyPredatesEnrolment } from '../services/server/enrolment.js';
 import { NameInUse, Unavailable } from '../services/server/server.js';
 import { admit, bearerOf, identify, type Caller, type Role, type Tokens, type Vouch } from './access.js';
 import { agentRoutes } from './agent-routes.js';
@@ -47,7 +50,9 @@ export function createApp(
       const machine = await vouch(token);
       if (machine !== undefined) found = { role, key: `vouched ${machine}`, machine };
     }
-    const caller = admit(role, token, found);
+    const isOldAgent =
+      role === 'agent' && found?.role === 'join' && anyPredatesEnrolment(server.plane.context.ledger.facts);
+    const caller = admit(isOldAgent ? 'join' : role, token, found);
     rate.take(caller, server.now());
     return caller;
   }
@@ -83,7 +88,14 @@ export function createApp(
   app.notFound(({ req }) =>
     new Problem(404, `there is no ${req.method} ${req.path}: /openapi.json lists the routes`).response(),
   );
-  app.onError((error) => {
+  const lockedOut = new Set<string>();
+  app.onError((error, { req }) => {
+    // Otherwise such a machine would only look silent. Its agent asks again and again.
+    const isLockedOut = req.path === ENROL_PATH && error instanceof Problem && error.status === 409;
+    if (isLockedOut && lockedOut.size < LIMITS.lockOutsLogged && !lockedOut.has(error.message)) {
+      lockedOut.add(error.message);
+      log.warn(`an agent was refused: ${error.message}`);
+    }
     if (error instanceof Problem) return error.response();
     if (error instanceof Unavailable) return new Problem(503, error.message).response();
     if (error instanceof NameInUse) return new Problem(409, error.message).response();

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { serve, tokenOf } from '../../test/support/api-rig.js';
 import { forgetMachine } from '../services/server/roster.js';
 
@@ -126,4 +126,26 @@ test('a credential that is vouched for enrols its own machine at any time, and d
   expect(await status(enrol('a2', tokenOf('a2'), 'pod'))).toBe(403);
   expect(await status(enrol('a2', tokenOf('a2'), 'stranger'))).toBe(401);
   expect([await status(syncAs('pod')), await status(call('GET', '/v1/status', undefined, 'pod'))]).toEqual([401, 401]);
+});
+
+test('an agent from before enrolment speaks with the join token, until its machine has enrolled', async () => {
+  const old = await serve();
+  await Promise.all(['a1', 'a2'].map((machine) => old.sync({}, { machine })));
+  const facts = ['a1', 'a2'].map((key) => ({ kind: 'enrolment', key }));
+  await old.store.commit(await old.store.lead(), { facts, signals: [], decisions: [] });
+
+  const { syncAs, enrol, post } = await serve({}, { path: old.path });
+  const answers = () => Promise.all(['a1', 'a2', 'a3'].map((machine) => status(syncAs('join', {}, { machine }))));
+  expect(await answers()).toEqual([200, 200, 403]);
+  await enrol('a1');
+  expect(await answers()).toEqual([403, 200, 403]);
+  await post('/v1/acts/revoke-agent', { machines: ['a1'] });
+  expect(await answers()).toEqual([403, 200, 403]);
+});
+
+test("an agent that is locked out is in the server's log, once", async () => {
+  const warn = vi.fn();
+  const { enrol } = await serve({}, { log: { warn } });
+  for (const token of [FIRST, SECOND, SECOND]) await enrol('a1', token);
+  expect(warn.mock.calls).toEqual([[expect.stringContaining('revoke-agent a1')]]);
 });

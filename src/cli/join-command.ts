@@ -1,5 +1,6 @@
 import type { ServerFolder } from '../adapters/files/server-folder.js';
 import { InputError } from '../core/model/errors.js';
+import { withoutEndSlashes } from '../core/model/words.js';
 
 const THE_TOKEN = '"$FLEETHEALTH_JOIN_TOKEN"';
 
@@ -8,6 +9,9 @@ export function joinCommand(url: string, pin: string | undefined): string {
   const pinned = pin === undefined ? '' : ` FLEETHEALTH_PIN=${pin}`;
   return `sudo FLEETHEALTH_JOIN_TOKEN=${THE_TOKEN}${pinned} fleethealth agent --server ${quoted(url)}`;
 }
+
+export const NAME_ALL_SERVERS =
+  'with a standby, --server must name every server: list them in FLEETHEALTH_SERVER, and run "fleethealth token join"';
 
 /** With the token, if the folder has it. */
 export function withJoinToken(command: string, folder: ServerFolder): string {
@@ -26,4 +30,10 @@ export function joinVariables(command: string, folder: ServerFolder): string[] {
   ];
 }
 
-const quoted = (word: string) => (/^[\w+/=:.-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
+/** With these servers in place of the one that wrote it. */
+export function withServers(command: string, servers: readonly URL[]): string {
+  const list = servers.map(({ href }) => withoutEndSlashes(href)).join(',');
+  return `${command.slice(0, command.lastIndexOf(' '))} ${quoted(list)}`;
+}
+
+const quoted = (word: string) => (/^[\w+/=:.,-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);

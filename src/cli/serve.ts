@@ -8,6 +8,7 @@ import { check, describeMistake } from '../core/model/validation.js';
 import { NotLeader } from '../ports/store.js';
 import { defaultDataDir } from './arguments.js';
 import { USUAL_ADDRESS } from './client.js';
+import { NAME_ALL_SERVERS } from './join-command.js';
 import { createLog } from './log.js';
 import { withTlsOptions, type TlsOptions } from './serve/certificate.js';
 import { firstTokens } from './serve/first-tokens.js';
@@ -72,6 +73,7 @@ async function serve(options: Options): Promise<void> {
     if (postgres) {
       closers.push(() => postgres.close());
       announce(`at ${postgres.name} and the tokens in ${folder.path}`);
+      log.info(NAME_ALL_SERVERS);
       const credentials = () => ({
         'operator token': tokens.operator ?? '',
         'join token': tokens.join ?? '',

@@ -4,13 +4,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ServerFolder } from '../adapters/files/server-folder.js';
 import type { ActOutcome } from '../core/model/act.js';
 import { InputError } from '../core/model/errors.js';
+import { parseServers } from '../core/model/servers.js';
 import { ISSUED_ROLES } from '../core/model/token.js';
 import type { Listing, TokenView } from '../core/model/views.js';
 import { whoActs } from './act.js';
 import { defaultDataDir } from './arguments.js';
 import { Client, withClientOptions, type ClientOptions } from './client.js';
 import { localTime } from './decision-lines.js';
-import { joinVariables, withJoinToken } from './join-command.js';
+import { joinVariables, NAME_ALL_SERVERS, withJoinToken, withServers } from './join-command.js';
 import { printJson, printLine, printTable } from './output.js';
 
 type Options = ClientOptions & { reason?: string };
@@ -97,5 +98,8 @@ async function printJoinCommand({ dataDir, env }: { dataDir: string; env?: boole
       `no server has run in ${dataDir}: start one, run this as the server's user or with sudo, or give --data-dir`,
     );
   }
-  for (const line of env ? joinVariables(command, folder) : [withJoinToken(command, folder)]) printLine(line);
+  const servers = parseServers(process.env.FLEETHEALTH_SERVER ?? '') ?? [];
+  const forAll = servers.length > 1 ? withServers(command, servers) : command;
+  for (const line of env ? joinVariables(forAll, folder) : [withJoinToken(forAll, folder)]) printLine(line);
+  if (servers.length < 2 && folder.read('store') !== undefined) console.error(`Note: ${NAME_ALL_SERVERS}.`);
 }

@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { generateKeyPairSync, X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
@@ -59,6 +60,10 @@ test('the join command joins a machine as it is printed', async () => {
   const fleet = await startFleet({}, { flags: ['--tls-name', 'localhost'] });
   const { stdout } = await run(['token', 'join', '--data-dir', fleet.dataDir]);
   expect(stdout).toMatch(/^sudo \S+ \S+ fleethealth agent --server https:\/\/localhost:\d+\n$/);
+  const env = { FLEETHEALTH_SERVER: 'https://control-1:7410, https://control-2:7410' };
+  expect((await run(['token', 'join', '--data-dir', fleet.dataDir], { env })).stdout).toBe(
+    stdout.replace(/\S+\n/, 'https://control-1:7410,https://control-2:7410\n'),
+  );
   const { path } = fleet.machine('gpu-1');
   const command = stdout.trim().replace('sudo', 'exec env').replace('fleethealth', `'${process.execPath}' '${MAIN}'`);
   const places = '--name gpu-1 --config agent.json --data-dir data --log kern.log';
@@ -113,6 +118,23 @@ test('an agent outlives a change of the join token, and comes back from a revoca
   const late = await fleet.machine('gpu-2').start({ joined: false });
   await eventually(() => expect(late.agent.stderr).toMatch(/401.*set FLEETHEALTH_JOIN_TOKEN/));
   expect(existsSync(late.path('data/agent-token'))).toBe(true);
+});
+
+test("the operator's token, written into the join token's file, does not become the join token", async () => {
+  const fleet = await startFleet();
+  writeFileSync(join(fleet.dataDir, 'join-token'), fleet.token, { flag: 'r+' });
+  await eventually(() => expect(fleet.server.stderr).toContain('give each its own'));
+});
+
+test('more connections than it has files for leave the server able to open its own', async () => {
+  const fleet = await startFleet({}, { flags: ['--tls'], under: ['sh', '-c', 'ulimit -n 300 && exec "$@"', 'sh'] });
+  const port = Number(new URL(fleet.url).port);
+  const sockets = Array.from({ length: 320 }, () => connect(port, '127.0.0.1').on('error', () => undefined));
+  onTestFinished(() => sockets.forEach((socket) => socket.destroy()));
+  await eventually(() => expect(fleet.server.stderr).toContain('raise the limit of 300 open files'));
+  rmSync(join(fleet.dataDir, 'join-token'));
+  await eventually(() => expect(fleet.server.stderr).toContain('the join token has changed'));
+  expect(fleet.server.stderr).not.toContain('EMFILE');
 });
 
 test('a body over the limit gets its 413, with its length declared or not', async () => {

@@ -13,14 +13,17 @@ export const tokenOf = (machine, secret = 'secret') => `fha_${secret}.${machine}
 const idle = { bootId: 'boot-1', steps: ['reset-gpu', 'reboot'], canEvict: true, cordon: { by: 'us' } };
 
 /** The real app over a real store, with no network and a clock that the test moves. */
-export async function serve(config = {}, { host = {}, vouch = undefined, path = join(scratch(), 'db') } = {}) {
+export async function serve(
+  config = {},
+  { host = {}, log = quiet, vouch = undefined, path = join(scratch(), 'db') } = {},
+) {
   const store = await openSqlite(path);
   const clock = { now: 1_800_000_000 };
   const onDeposed = vi.fn();
   const parsed = configFileSchema.parse({ mode: 'act', fleet: [{ name: 'a[1-3]' }], ...config });
   const server = await Server.start({ store, config: parsed, host, log: quiet, now: () => clock.now, onDeposed });
   onTestFinished(() => server.stop().then(() => store.close()));
-  const app = createApp({ server, journal: store }, { tokens, vouch, log: quiet, version: '0' });
+  const app = createApp({ server, journal: store }, { tokens, vouch, log, version: '0' });
 
   const call = async (method, url, body, token = 'op') => {
     const headers = token ? { authorization: `Bearer ${token}` } : {};

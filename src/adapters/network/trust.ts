@@ -1,7 +1,6 @@
 import { createHash, X509Certificate, type KeyObject } from 'node:crypto';
-import { readFileSync } from 'node:fs';
-import { InputError } from '../../core/model/errors.js';
-import { unreadable } from '../files/text-file.js';
+import { InputError, messageOf } from '../../core/model/errors.js';
+import { readTextFile } from '../files/text-file.js';
 
 /** How a client knows its server. With neither, the usual authorities vouch for it. With both, both must hold. */
 export interface Trust {
@@ -39,9 +38,9 @@ export function isLoopback(host: string): boolean {
 function readCa(path: string): string {
   let text: string;
   try {
-    text = readFileSync(path, 'utf8');
+    text = readTextFile(path);
   } catch (error) {
-    throw new InputError(`FLEETHEALTH_CA: ${unreadable(path, error).message}`);
+    throw new InputError(`FLEETHEALTH_CA: ${messageOf(error)}`);
   }
   try {
     new X509Certificate(text);

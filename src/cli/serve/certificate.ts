@@ -1,11 +1,10 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { createPrivateKey, generateKeyPairSync, X509Certificate } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { hostname, networkInterfaces } from 'node:os';
 import { createSecureContext } from 'node:tls';
 import type { ServerFolder } from '../../adapters/files/server-folder.js';
-import { unreadable } from '../../adapters/files/text-file.js';
+import { readTextFile } from '../../adapters/files/text-file.js';
 import type { KeyPair } from '../../adapters/network/api-server.js';
 import { isLoopback, pinOf } from '../../adapters/network/trust.js';
 import { InputError, messageOf } from '../../core/model/errors.js';
@@ -75,8 +74,8 @@ export class Certificate {
   async renewed(): Promise<KeyPair | undefined> {
     const { tlsCert, tlsKey = this.folder.file('tls-key.pem') } = this.options;
     if (!this.#inUse && this.options.tlsKey === undefined) this.folder.keep('tls-key.pem', makeKey);
-    const key = read(tlsKey);
-    const given = tlsCert === undefined ? undefined : read(tlsCert);
+    const key = readTextFile(tlsKey);
+    const given = tlsCert === undefined ? undefined : readTextFile(tlsCert);
     const source = key + (given ?? '');
     const msLeft = Date.parse(this.#inUse?.x509.validTo ?? '') - Date.now();
     if (source === this.#inUse?.source && (given !== undefined || msLeft > RENEW_OWN_WITH_MS_LEFT)) return undefined;
@@ -114,12 +113,4 @@ export class Certificate {
 export function makeKey(): string {
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   return privateKey.export({ type: 'pkcs8', format: 'pem' }).toString().trim();
-}
-
-function read(path: string): string {
-  try {
-    return readFileSync(path, 'utf8');
-  } catch (error) {
-    throw unreadable(path, error);
-  }
 }

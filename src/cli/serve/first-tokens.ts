@@ -15,6 +15,9 @@ export function firstTokens(folder: ServerFolder, log: Log): Tokens {
     const given = process.env[VARIABLES[role]]?.trim();
     const take = (token: string, place: string) => {
       if (/[^!-~]/.test(token)) throw new InputError(`${place} has a space or a character outside ASCII: leave it out`);
+      if (token === tokens[role === 'join' ? 'operator' : 'join']) {
+        throw new InputError("the join token is the operator's too, so any machine could act: give each its own");
+      }
       if (token.length < SHORTEST_SAFE) log.warn(`${place} could be guessed: use ${SHORTEST_SAFE} random characters`);
       tokens[role] = token;
     };
@@ -34,9 +37,6 @@ export function firstTokens(folder: ServerFolder, log: Log): Tokens {
       take(folder.token(file), folder.file(file));
       followFiles(reread, log, `cannot follow the ${role} token`);
     }
-  }
-  if (tokens.operator === tokens.join) {
-    throw new InputError("the join token is the operator's too, so any machine could act: give each its own");
   }
   return tokens;
 }

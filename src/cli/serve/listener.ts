@@ -4,6 +4,7 @@ import { Server as SecureServer } from 'node:https';
 import { hostname } from 'node:os';
 import type { ServerFolder } from '../../adapters/files/server-folder.js';
 import { plainServer, secureServer } from '../../adapters/network/api-server.js';
+import { capConnections } from '../../adapters/network/connection-cap.js';
 import { listen } from '../../adapters/network/listen.js';
 import { isLoopback } from '../../adapters/network/trust.js';
 import type { Log } from '../../ports/log.js';
@@ -35,6 +36,7 @@ export async function openListener(
   const certificate = Certificate.for(tls, address.host, folder);
   const pair = await certificate?.renewed();
   const http = pair ? secureServer(answer, pair) : plainServer(answer);
+  capConnections(http, log);
   const url = (await listen(http, address)).replace('http:', pair ? 'https:' : 'http:');
   if (!pair && !isLoopback(address.host)) log.warn('with --no-tls, tokens cross the network unencrypted');
 

@@ -18,6 +18,8 @@ export const LIMITS = {
   headersSeconds: 30,
   requestSeconds: 60,
   idleSeconds: 60,
+  /** Of the process's open files, connections leave this many for the store, the config and commands. */
+  filesKeptFree: 256,
   /** For each token. The join token and a job's are shared by many machines. */
   requestsPerSecond: { operator: 1000, viewer: 500, source: 500, job: 5000, join: 5000, agent: 50 },
   /** A token that has rested may use this many seconds' requests at once. */
@@ -49,6 +51,7 @@ export const LIMITS = {
   tokens: 10_000,
   tokenReviewsKept: 10_000,
   enrolments: 200_000,
+  lockOutsLogged: 10_000,
   jobsPerOwner: 1000,
   launchersPerJob: 4096,
   workersPerLauncher: 1024,
