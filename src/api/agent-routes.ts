@@ -31,6 +31,7 @@ const syncRequest: z.ZodType<SyncRequest> = z.object({
       .array(cutText(LIMITS.nameLength))
       .transform((jobs) => jobs.slice(0, LIMITS.jobsPerReport))
       .optional(),
+    looked: id.optional(),
     task: z.object({ id, status: z.enum(TASK_STATUSES).catch('unknown'), detail: cutText().optional() }).optional(),
     problem: cutText().optional(),
     stopping: z.boolean().optional(),

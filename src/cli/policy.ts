@@ -7,12 +7,26 @@ import { Failure } from '../core/model/errors.js';
 import { foldNames } from '../core/model/names.js';
 import { SIGNAL_CLASSES } from '../core/model/signal.js';
 import type { PolicyView } from '../core/model/views.js';
+import { SHUTDOWN_TABLE } from '../core/shutdown/table.js';
 import { Client, withClientOptions, type ClientOptions } from './client.js';
 import { printJson, printTable } from './output.js';
 
 type Options = ClientOptions & { config?: string; xids?: boolean };
 
 export function define(command: Command): void {
+  withClientOptions(command.command('shutdown'))
+    .description('which elastic machines are drained and shut down: the same table on every server')
+    .action(({ json }: ClientOptions) => {
+      if (json) return SHUTDOWN_TABLE.forEach(printJson);
+      const cells = SHUTDOWN_TABLE.map(({ worker, window, boot, idle, action }) => [
+        worker,
+        window,
+        boot,
+        idle,
+        action,
+      ]);
+      printTable([['WORKER', 'WINDOW', 'BOOT', 'IDLE', 'ACTION'], ...cells]);
+    });
   withClientOptions(command.command('signals'))
     .description('what each class of signal deserves, on the server or in a config')
     .option('--config <file>', "this config's table, and not the server's")

@@ -21,11 +21,21 @@ export async function playScenario(scenario: Scenario): Promise<Played> {
     script: scriptOf(scenario),
     onDecision: (decision) => decisions.push(decision),
   });
+  if (scenario.config.cloud) rentMachines(scenario, simulation);
   // The agents join before anything happens, even at 0 s.
   await simulation.runUntil(0);
   for (const event of scenario.events) simulation.clock.at(event.at, () => happen(event, simulation, refusals));
   await simulation.runUntil(scenario.until ?? scenario.events.reduce((last, { at }) => Math.max(last, at), 0) + HOUR);
   return { decisions, states: await simulation.states(), refusals };
+}
+
+/** A machine that an event launches is off until then. Every other elastic one is an instance that has just joined. */
+function rentMachines({ config, events }: Scenario, simulation: Simulation): void {
+  const launched = new Set(events.flatMap(({ launch, machine = [] }) => (launch === undefined ? [] : machine)));
+  for (const machine of launched) simulation.switchOff(machine);
+  for (const machine of config.fleet.flatMap(({ name, elastic }) => (elastic ? name : []))) {
+    if (!launched.has(machine)) simulation.cloud.launch({ machine });
+  }
 }
 
 function scriptOf({ durations, failedBurnIns }: Scenario): TaskScript {
@@ -41,7 +51,8 @@ function scriptOf({ durations, failedBurnIns }: Scenario): TaskScript {
 }
 
 function happen(event: ScenarioEvent, simulation: Simulation, refusals: string[]): void {
-  const { at, machine: machines = [], act, force, for: length, outage, busy, crash, mode, ...signal } = event;
+  const { at, machine: machines = [], act, force, for: length, outage, busy, crash, mode, ...rest } = event;
+  const { launch, protected: isProtected, cloudOutage, ...signal } = rest;
   const noteRefusals = (outcomes: ActOutcome[]) => {
     for (const { machine, refused } of outcomes) {
       if (refused) refusals.push(`at ${formatDuration(at)}, ${act ?? ''} ${machine} did nothing: ${refused}`);
@@ -49,6 +60,7 @@ function happen(event: ScenarioEvent, simulation: Simulation, refusals: string[]
   };
 
   if (crash !== undefined) return simulation.crash(crash);
+  if (cloudOutage !== undefined) return simulation.cloud.goDown(cloudOutage);
   if (mode) return simulation.reload({ mode });
   if (act === 'pause' || act === 'resume' || act === 'release') return simulation.act({ act, by: 'a person' });
   if (act && act !== 'cordon' && act !== 'uncordon' && act !== 'reboot') {
@@ -56,7 +68,13 @@ function happen(event: ScenarioEvent, simulation: Simulation, refusals: string[]
   }
   for (const name of machines) {
     const machine = simulation.machine(name);
-    if (signal.class) machine.emit({ ...signal, class: signal.class });
+    const obstacle =
+      launch === undefined
+        ? simulation.isOff(name) && 'is off'
+        : simulation.cloud.instanceOf(name) && 'has an instance';
+    if (obstacle) refusals.push(`at ${formatDuration(at)}, an event did nothing: ${name} ${obstacle}`);
+    else if (launch !== undefined) simulation.launch(name, launch, { protected: isProtected });
+    else if (signal.class) machine.emit({ ...signal, class: signal.class });
     else if (outage !== undefined) simulation.cutOff(name, outage);
     else if (busy !== undefined) machine.runJob(signal.job ?? 'a job', busy);
     else if (act === 'reboot') machine.reboot();

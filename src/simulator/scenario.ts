@@ -12,7 +12,7 @@ import { nearest } from '../core/model/words.js';
 export const trialConfigSchema = configFileSchema.extend({ mode: z.enum(MODES).default('act') });
 
 const OTHERS_ACTS = ['cordon', 'uncordon', 'reboot'] as const;
-const EVENT_KINDS = ['class', 'act', 'outage', 'busy', 'crash', 'mode'] as const;
+const EVENT_KINDS = ['class', 'act', 'outage', 'busy', 'crash', 'mode', 'launch', 'cloudOutage'] as const;
 
 const event = z
   .strictObject({
@@ -27,15 +27,23 @@ const event = z
     busy: duration.optional(),
     crash: duration.optional(),
     mode: z.enum(MODES).optional(),
+    launch: z
+      .union([z.literal('never').transform(() => Infinity), duration], {
+        error: 'is not a boot time: write a duration like 3m, or never',
+      })
+      .optional(),
+    protected: z.boolean().optional(),
+    cloudOutage: duration.optional(),
   })
   .superRefine((given, context) => {
     const complain = (message: string) => context.addIssue({ code: 'custom', message });
     const [kind, another] = EVENT_KINDS.filter((key) => given[key] !== undefined);
     if (!kind) return complain(`does not say what happens: give it one of ${EVENT_KINDS.join(', ')}`);
     if (another) return complain(`has both ${kind} and ${another}: make them two events`);
-    const wholeFleet = kind === 'crash' || kind === 'mode' || FLEET_ACTS.some((act) => act === given.act);
+    const wholeFleet = ['crash', 'mode', 'cloudOutage'].includes(kind) || FLEET_ACTS.some((act) => act === given.act);
     if (wholeFleet && given.machine) complain('is about the whole fleet: leave out its machine');
     if (!wholeFleet && !given.machine) complain('has no machine: name one');
+    if (given.protected !== undefined && kind !== 'launch') complain('has protected, which only a launch takes');
     if (given.act === 'maintain' && given.for === undefined) {
       complain('does not say for how long: add for, like "for: 1h"');
     }
@@ -105,6 +113,8 @@ export function scenarioSchema(resolve: (config: string | ConfigFile) => Config)
     };
 
     file.events.forEach(({ machine }, index) => checkNames(['events', index, 'machine'], machine));
+    const needsCloud = file.events.findIndex(({ launch, cloudOutage }) => (launch ?? cloudOutage) !== undefined);
+    if (needsCloud >= 0 && !config.cloud) complain(['events', needsCloud], 'needs a cloud: add "cloud" to the config');
     for (const key of Object.keys(file.failedBurnIns ?? {})) checkNames(['failedBurnIns', key], expandNames(key));
     for (const key of Object.keys(file.expect?.states ?? {})) checkNames(['expect', 'states', key], expandNames(key));
     return { ...file, config };

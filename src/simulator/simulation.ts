@@ -11,6 +11,7 @@ import { ControlPlane, type Inputs, type Tenure } from '../services/server/contr
 import { receivedSignal } from '../services/server/roster.js';
 import { MemoryStore } from './memory-store.js';
 import { VirtualClock } from './virtual-clock.js';
+import { VirtualCloud, type Termination, type VirtualInstance } from './virtual-cloud.js';
 import { VirtualMachine, type Surroundings, type TaskScript } from './virtual-machine.js';
 
 export interface SimulationSetup {
@@ -25,6 +26,7 @@ export interface SimulationSetup {
   /** Before an answer is delivered. It is lost if this cuts the machine off. */
   onOrders?: (machine: string, orders: Orders) => void;
   onDeed?: Surroundings['onDeed'];
+  onTermination?: Termination;
 }
 
 /** A simulated store throws this to stop the server in the middle of a pass. */
@@ -44,6 +46,7 @@ const PASSES_PER_INSTANT = 1_000_000;
 /** Drives the real control plane over virtual machines, on a clock that jumps to whatever is due next. */
 export class Simulation {
   readonly clock: VirtualClock;
+  readonly cloud: VirtualCloud;
   readonly machines = new Map<string, VirtualMachine>();
   readonly #setup: SimulationSetup;
   readonly #store: Store;
@@ -56,6 +59,8 @@ export class Simulation {
   readonly #withNews = new Set<VirtualMachine>();
   /** For each machine that cannot reach the server: since when, and until when. */
   readonly #cutOff = new Map<string, { from: Seconds; to: Seconds }>();
+  /** Machines that have no instance, or one that has not booted. */
+  readonly #off = new Set<string>();
   #lost: string[] = [];
   #signals: Signal[] = [];
   /** Servers that were frozen, and have woken in the belief that they still lead. */
@@ -67,6 +72,10 @@ export class Simulation {
     this.#config = setup.config;
     this.#store = setup.store ?? new MemoryStore();
     this.clock = new VirtualClock(setup.start ?? 0);
+    this.cloud = new VirtualCloud(this.clock, (instance, by) => {
+      setup.onTermination?.(instance, by);
+      if (instance.machine !== undefined) this.switchOff(instance.machine);
+    });
     for (const name of setup.config.fleet.flatMap((entry) => entry.name)) this.join(name);
   }
 
@@ -109,6 +118,28 @@ export class Simulation {
     this.#watchSilence(name);
     this.clock.at(span.to, () => {
       if (this.#cutOff.get(name) !== span) return;
+      this.#cutOff.delete(name);
+      this.#hasNews(this.machine(name));
+    });
+  }
+
+  isOff(name: string): boolean {
+    return this.#off.has(name);
+  }
+
+  switchOff(name: string): void {
+    this.machine(name).destroy();
+    this.#off.add(name);
+    this.cutOff(name, Infinity);
+  }
+
+  /** A new instance for a machine that is off. Its agent joins after `boot`, which may be never. */
+  launch(name: string, boot: Seconds, traits: Pick<VirtualInstance, 'protected'> = {}): void {
+    const { id } = this.cloud.launch({ ...traits, machine: name });
+    this.clock.after(boot, () => {
+      if (!this.cloud.instances.has(id)) return;
+      this.machine(name).destroy();
+      this.#off.delete(name);
       this.#cutOff.delete(name);
       this.#hasNews(this.machine(name));
     });
@@ -161,7 +192,8 @@ export class Simulation {
       try {
         const plane = this.#plane ?? (await this.#open());
         if (this.#woken.length > 0) await this.#passDeposed();
-        const pending = this.#withNews.size + this.#lost.length + this.#signals.length + this.#acts.length > 0;
+        const queues = [this.#lost, this.#signals, this.#acts, this.cloud.news, this.cloud.runs];
+        const pending = this.#withNews.size > 0 || queues.some(({ length }) => length > 0);
         if (!pending && plane.nextDeadline() > now) return;
         await this.#pass(plane);
       } catch (error) {
@@ -189,6 +221,7 @@ export class Simulation {
     this.#plane = await ControlPlane.open(this.#tenure, this.#config, now);
     for (const machine of this.machines.values()) this.#hasNews(machine);
     for (const name of this.#cutOff.keys()) this.#watchSilence(name);
+    if (this.#config.cloud) this.cloud.list();
     return this.#plane;
   }
 
@@ -215,14 +248,18 @@ export class Simulation {
         .concat(this.#signals),
       lost: this.#lost,
       acts: acts.map(({ act }) => act),
+      cloud: this.cloud.news,
+      runs: this.cloud.runs,
     };
     this.#setup.onPass?.(inputs, plane.context.config);
-    const { decisions, orders, outcomes } = await plane.pass(inputs, now);
+    const { decisions, orders, outcomes, cloudOrders, runs } = await plane.pass(inputs, now);
 
     this.#withNews.clear();
     this.#lost = [];
     this.#signals = [];
     this.#acts = [];
+    this.cloud.delivered();
+    this.cloud.follow(cloudOrders, runs);
     for (const [name, order] of orders) this.#setup.onOrders?.(name, order);
     for (const machine of senders) if (!this.#cutOff.has(machine.name)) machine.unsent = [];
     for (const decision of decisions) this.#setup.onDecision(decision);

@@ -82,7 +82,18 @@ export class VirtualMachine {
     };
     const cordon = reportCordon(this.#cordonView());
     const task = running ?? this.#ended;
-    return { bootId: this.bootId, steps, canEvict, gpus, cordon, jobs: seesJobs ? jobs : undefined, task, stopping };
+    const looked = this.#orders?.look;
+    return {
+      bootId: this.bootId,
+      looked,
+      steps,
+      canEvict,
+      gpus,
+      cordon,
+      jobs: seesJobs ? jobs : undefined,
+      task,
+      stopping,
+    };
   }
 
   emit(signal: Omit<Signal, 'machine' | 'at'> & { at?: Seconds }): void {
@@ -102,6 +113,14 @@ export class VirtualMachine {
     this.#changed();
   }
 
+  /** Its instance ends, with all that ran on it or was on its disk. A cordon is kept elsewhere, and stays. */
+  destroy(): void {
+    this.#running = undefined;
+    this.unsent = [];
+    this.#forget();
+    this.#boot();
+  }
+
   /** A person cordons or uncordons it behind our back. */
   setCordoned(isCordoned: boolean): void {
     this.cordonedBy = isCordoned ? (this.cordonedBy ?? 'other') : undefined;
@@ -118,6 +137,7 @@ export class VirtualMachine {
   }
 
   follow(orders: Orders): void {
+    if (orders.look !== this.#orders?.look) this.#around.onNews(this);
     this.#orders = orders;
     this.#work();
   }

@@ -41,6 +41,8 @@ const isResponse = shaped({
     cordonPlaced: optional(isFlag),
     scheduler: optional(isText),
     checkpoints: optional((value) => Array.isArray(value) && value.every(isCheckpointRequest)),
+    watchJobs: optional(isFlag),
+    look: optional(isText),
     task: optional(isTask),
   }),
 });

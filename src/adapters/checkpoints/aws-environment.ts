@@ -1,3 +1,6 @@
+export const NO_CREDENTIALS =
+  "no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or for an EC2 machine's own role AWS_EC2_METADATA_DISABLED=false";
+
 /** What to lay over the environment before the AWS SDK reads it. The metadata address is only asked when told to. */
 export function withSafeDefaults(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   return {

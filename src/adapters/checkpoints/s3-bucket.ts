@@ -10,7 +10,7 @@ import { Upload } from '@aws-sdk/lib-storage';
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { codeOf, Failure, messageOf } from '../../core/model/errors.js';
-import { withSafeDefaults } from './aws-environment.js';
+import { NO_CREDENTIALS, withSafeDefaults } from './aws-environment.js';
 
 export type Condition = { IfMatch: string } | { IfNoneMatch: '*' };
 
@@ -96,7 +96,7 @@ export class S3Bucket {
   private failure(verb: string, key: string, error: unknown): Failure {
     const why =
       error instanceof Error && error.name === 'CredentialsProviderError'
-        ? "no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or for an EC2 machine's own role AWS_EC2_METADATA_DISABLED=false"
+        ? NO_CREDENTIALS
         : messageOf(error) || (codeOf(error) ?? 'no answer');
     return new Failure(`cannot ${verb} ${this.urlOf(key)}: ${why}`);
   }

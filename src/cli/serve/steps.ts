@@ -5,7 +5,9 @@ import type { ServerStep } from '../../ports/steps.js';
 import { describeOutcome, statusOf, succeeded } from '../../services/agent/outcomes.js';
 import type { Server } from '../../services/server/server.js';
 import { powerCycle } from '../../services/steps/power-cycle.js';
+import { replaceStep } from '../../services/steps/replace.js';
 import { StepRunner } from '../../services/steps/step-runner.js';
+import { cloudOf } from './cloud.js';
 import type { LiveConfig } from './live-config.js';
 
 const LEFT_THE_CONFIG = { status: 'unsupported', detail: 'it has left the config' } as const;
@@ -21,5 +23,9 @@ export function runServerSteps(server: Server, config: LiveConfig, stop: AbortSi
     const outcome = await runBriefly(argv, facts, task.timeout);
     return { status: statusOf(outcome), detail: succeeded(outcome) ? undefined : describeOutcome('it', outcome) };
   };
-  new StepRunner(server, { 'power-cycle': cycle, reimage }, stop);
+  new StepRunner(
+    server,
+    { 'power-cycle': cycle, reimage, replace: replaceStep(server, () => cloudOf(config), stop) },
+    stop,
+  );
 }

@@ -4,6 +4,7 @@ import { SIGNAL_CLASSES } from '../model/signal.js';
 import type { Seconds } from '../model/time.js';
 import type { MachineDetail, StatusView } from '../model/views.js';
 import { counted } from '../model/words.js';
+import { shutdownAccount } from './shutdown.js';
 
 /** What ends a wait, where one command does not, or where the command is not the first thing to do. */
 function adviceOn({ name, waiting, state }: MachineDetail): string | undefined {
@@ -57,6 +58,7 @@ export function accountOf(
     ['To go on', waiting?.command],
     ['Maintenance', maintenanceUntil !== undefined && `until ${formatTime(maintenanceUntil)}`],
     ['Trips', trips > 0 && counted(trips, 'recent eviction')],
+    ...shutdownAccount(machine, formatTime),
     ['Agent', `${machine.agent}${problem === undefined ? '' : `: ${problem}`}`],
     [
       'Machine',

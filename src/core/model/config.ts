@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { alertmanagerSourceSchema } from '../alerts/alertmanager-source.js';
 import { alertsSchema } from '../alerts/receivers.js';
+import { cloudSchema } from './cloud-config.js';
 import { command, duration, machineNames, positiveDuration, share } from './fields.js';
 import { kubernetesSchema } from './kubernetes-config.js';
 import { LIMITS } from './limits.js';
@@ -119,6 +120,7 @@ export const configFileSchema = z.strictObject({
   budget: budget.optional(),
   ladder: ladder.default(['reset-gpu', 'reboot', 'reimage']),
   governor: governor.optional(),
+  cloud: cloudSchema.optional(),
   pools: z
     .record(
       z.string(),

@@ -1,4 +1,5 @@
 import type { Job } from '../rendezvous/job.js';
+import type { CloudSight, Instance, Remains, Rental } from './cloud.js';
 import type { JobCounts, MachineCounts, Outage, Silence } from './counts.js';
 import type { Decision } from './decision.js';
 import type { Notice } from './incident.js';
@@ -55,6 +56,11 @@ interface FactTypes {
   pause: Pause;
   /** When something that is still so began, such as `act` in a pool. */
   since: Seconds;
+  // Written by the shutdown service.
+  cloud: CloudSight;
+  instance: Instance;
+  rental: Rental;
+  remains: Remains;
   // Written by the jobs service.
   rendezvous: Job;
   /** The highest that any round has had. */
@@ -131,6 +137,12 @@ export const WHOLE_FLEET = 'fleet';
 /** It stands for as long as the control plane suspects itself. */
 export const SELF_DOUBT_PAGE = 'fleet-silent';
 
+/** Its instance has ended, though it may be heard for a while yet. */
+export function hasEnded({ remains }: Pick<Facts, 'remains'>, machine: string): boolean {
+  const left = remains.get(machine);
+  return left !== undefined && !left.forgotten;
+}
+
 /** The store's facts in memory, and what has changed since the last commit. */
 export class Ledger {
   readonly facts: Tables = {
@@ -146,6 +158,10 @@ export class Ledger {
     repair: new FactTable(),
     pause: new FactTable(),
     since: new FactTable(),
+    cloud: new FactTable(),
+    instance: new FactTable(),
+    rental: new FactTable(),
+    remains: new FactTable(),
     rendezvous: new FactTable(),
     epoch: new FactTable(),
     tenants: new FactTable(),

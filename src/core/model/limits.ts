@@ -35,6 +35,10 @@ export const LIMITS = {
   traceBytes: 256 * 1024 * 1024,
   replayRuns: 32,
 
+  windowSpans: 64,
+  instances: 200_000,
+  listingBytes: 64 * 1024 * 1024,
+
   gatewayUpstreams: 1000,
   gatewayQueue: 10_000,
   gatewayHeldBytes: 512 * 1024 * 1024,

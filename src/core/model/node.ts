@@ -40,6 +40,8 @@ export interface NodeState {
 export interface NodeProgress {
   /** Given while the orders ask for them, once they are known. */
   jobs?: NodeJob[];
+  /** The `look` for which the node and its jobs have been read afresh. */
+  looked?: string;
   /** A drain or a replacement that the scheduler runs, or a step that it refuses. */
   task?: TaskReport;
   /** The task for which a fresh look has found the machine ours and empty. */
@@ -75,6 +77,8 @@ export interface NodeOrders {
   /** What the cordon needs. Nothing, where it is as it should be or is not ours to change. */
   cordon?: { do: 'place'; id: string; reason: string } | { do: 'lift'; id: string };
   watchJobs: boolean;
+  /** The last look before a shutdown. */
+  look?: string;
   /** The scheduler runs a drain, and a task with `byScheduler`. For any other it only makes the machine ready. */
   task?: Task & { startedAt: Seconds; byScheduler: boolean };
   /** Neither its agent nor its scheduler hears from it, so its jobs cannot be asked to leave. */

@@ -44,8 +44,10 @@ export interface Report {
   gpus?: number;
   hardware?: Hardware;
   cordon: CordonReport;
-  /** What uses the GPUs, in words. Given only while a cordon is ordered, and only when it is known. */
+  /** What uses the GPUs, in words. Given only under a cordon or `watchJobs`, and only when it is known. */
   jobs?: string[];
+  /** The `look` for which the cordon and the jobs were last read afresh. */
+  looked?: string;
   /**
    * The last task that it was given. It is reported as ended only once every earlier signal is sent or in this request.
    */
@@ -109,6 +111,10 @@ export interface Orders {
   /** This scheduler keeps the cordon and drains, so a step is ordered only once it has found the machine ours. */
   scheduler?: string;
   checkpoints?: CheckpointRequest[];
+  /** Report the jobs, though no cordon is ordered. */
+  watchJobs?: boolean;
+  /** Read the cordon and the jobs afresh, and then report this id. */
+  look?: string;
   /** When it is withdrawn, a drain or a burn-in is stopped, but a step runs to its end. */
   task?: Task;
 }

@@ -98,7 +98,7 @@ export interface Repair extends MachineHistory {
   attempts?: number;
   attempt?: Attempt;
   /** What comes as soon as it may, where no attempt runs. */
-  next?: { do: 'drain' | 'step' | 'burn-in' | 'repair'; because: string; notBefore?: Seconds };
+  next?: { do: 'drain' | 'step' | 'burn-in' | 'repair' | 'replace'; because: string; notBefore?: Seconds };
   tried?: EndedAttempt[];
   /** A person cleared it from quarantine, so a failed burn-in sends it back there. */
   recheck?: boolean;

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { ACTIONS, BOOTS, IDLES, WINDOWS, WORKERS } from '../shutdown/table.js';
 import { signalFields } from './signal-fields.js';
 import { RESPONSES, SIGNAL_CLASSES } from './signal.js';
 import { MODES, STATES } from './states.js';
@@ -57,6 +58,23 @@ export const machineView = z.object({
 export type MachineView = z.output<typeof machineView>;
 
 export const machineDetail = machineView.extend({
+  instance: z.object({ id: z.string(), launchedAt: time }).optional().describe('What its cloud lists for it'),
+  shutdown: z
+    .object({
+      worker: z.enum(WORKERS),
+      window: z.enum(WINDOWS),
+      boot: z.enum(BOOTS),
+      idle: z.enum(IDLES),
+      action: z.enum(ACTIONS),
+      idleSince: time.optional(),
+      stage: z.enum(['draining', 'checking', 'terminating']).optional(),
+      left: z
+        .object({ for: z.string(), since: time, reason: z.string(), command: z.string().optional() })
+        .optional()
+        .describe('Why the action is not taken'),
+    })
+    .optional()
+    .describe("An elastic machine's four facts, and its row of the shutdown table"),
   findings: z.array(
     z.object({
       rule: z.string(),

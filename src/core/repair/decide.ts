@@ -10,7 +10,7 @@ import { cordonOf } from './keeper.js';
 import { climb, remediating } from './ladder.js';
 import { close, quarantine, stay, transition, wait, type Move } from './moves.js';
 import type { Accused, Situation } from './situation.js';
-import { stepsRun } from './steps.js';
+import { onlyReplace, stepsRun } from './steps.js';
 import { beginBurnIn, validating } from './validating.js';
 
 /**
@@ -77,6 +77,7 @@ function withVerdict(repair: Repair, situation: Accused): Move {
   const { attempt, next } = repair;
   if (next?.do === 'repair') return afterDrain(repair, next.because, situation);
   if (next?.do === 'step') return climb(repair, next.because, situation);
+  if (next?.do === 'replace') return climb(repair, next.because, onlyReplace(situation));
   if (repair.state === 'Draining') return draining(repair, situation);
   if (!attempt) return beginBurnIn(repair, situation);
   return (repair.state === 'Remediating' ? remediating : validating)(repair, attempt, situation);

@@ -4,6 +4,7 @@ import type { State, Step } from '../model/states.js';
 import type { Seconds } from '../model/time.js';
 import { strongest } from '../model/verdict.js';
 import type { Accused, Situation } from './situation.js';
+import { isReplaceable } from './steps.js';
 
 /** A machine's next record, and what to log. A move with no decision is a machine at rest. */
 export interface Move {
@@ -49,6 +50,7 @@ export function cordon(repair: Repair, reason: string, situation: Situation): Mo
 
 export function quarantine(repair: Repair, reason: string, situation: Accused): Move {
   const { attempt, next, recheck, ...rest } = repair;
+  if (!recheck && isReplaceable(repair, situation)) return stay({ ...rest, next: { do: 'replace', because: reason } });
   const moved = transition(rest, 'Quarantined', reason, situation);
   // A ticket is read by itself, so it names the fault too.
   const ticket = `${strongest(situation.verdict).reason}; ${reason}`;

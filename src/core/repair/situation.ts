@@ -22,6 +22,7 @@ export interface Situation extends PoolPolicy, Pick<Config, 'drain' | 'timeouts'
   blind: string | undefined;
   /** The steps that the server can run on it, without its agent. */
   serverSteps: readonly Step[];
+  elastic: boolean;
   run: Run | undefined;
   /** The jobs of `fleethealth run` that have workers on it. They may hold no GPU, so its agent may not see them. */
   tenants: string[];

@@ -23,8 +23,17 @@ export function nextStep(repair: Repair, situation: Accused): { step: Step; by: 
   const isServers = report !== undefined && (!silent || isLost(situation));
   for (const step of stepsLeft(repair, situation)) {
     if (step === 'replace' && node?.autoscaled) return { step, by: 'scheduler' };
+    if (step === 'replace' && isServers && serverSteps.includes(step)) return { step, by: 'server' };
     if (!silent && report?.steps.includes(step)) return { step, by: undefined };
     if (isServers && serverSteps.includes(step)) return { step, by: 'server' };
   }
   return undefined;
+}
+
+export const onlyReplace = (situation: Accused): Accused => ({ ...situation, ladder: ['replace'] });
+
+/** An elastic machine is not kept in quarantine, and paid for, where its cloud can end it. */
+export function isReplaceable(repair: Repair, situation: Accused): boolean {
+  const isRented = situation.elastic && situation.serverSteps.includes('replace');
+  return isRented && nextStep(repair, onlyReplace(situation)) !== undefined;
 }

@@ -62,6 +62,7 @@ export async function runAgent(state: AgentState, setup: AgentSetup, stop: Abort
   const expected = (gpuCount?: number) => ({ ...gpus.expectations(gpuCount), links: links.expected });
   const tasks = new TaskRunner(state, actions, commands, { intake, cordon, users, expected });
 
+  const watchesJobs = () => state.orders?.cordon !== undefined || state.orders?.watchJobs === true;
   const report = (): Report => ({
     bootId: memory.bootId,
     steps: AGENT_STEPS.filter((step) => actions[step]),
@@ -69,7 +70,8 @@ export async function runAgent(state: AgentState, setup: AgentSetup, stop: Abort
     gpus: gpus.expectations().gpus,
     hardware: { ...setup.identity, gpus: gpus.identities() },
     cordon: cordon.report,
-    jobs: state.orders?.cordon === undefined ? undefined : users.last,
+    jobs: watchesJobs() ? users.last : undefined,
+    looked: users.looked,
     task: tasks.report,
     problem: state.problem?.slice(0, LIMITS.textLength),
   });
@@ -110,8 +112,9 @@ export async function runAgent(state: AgentState, setup: AgentSetup, stop: Abort
       async () => {
         await tasks.follow();
         await cordon.step();
-        if (state.orders?.cordon === undefined) users.forget();
-        else await users.refresh(JOBS_EVERY);
+        if (watchesJobs()) await users.refresh(JOBS_EVERY);
+        else users.forget();
+        await users.lookFor(state.orders?.look, () => cordon.look());
         await tasks.begin();
         return memory.running ? TASK_EVERY : IDLE_DUTIES_EVERY;
       },

@@ -8,6 +8,8 @@ import type { AgentState } from './agent-state.js';
 export class GpuUsers {
   /** Undefined when it is not known. */
   last?: string[];
+  /** The order for which the last look was taken. */
+  looked?: string;
   #lookedAt: Uptime = -Infinity;
 
   constructor(
@@ -26,6 +28,15 @@ export class GpuUsers {
     if (this.state.now < this.#lookedAt + age) return;
     this.last = (await this.workloads.gpuUsers())?.slice(0, LIMITS.jobsPerReport);
     this.#lookedAt = this.state.now;
+    this.state.onNews();
+  }
+
+  /** Takes one fresh look for an order, after `first`. */
+  async lookFor(order: string | undefined, first: () => Promise<void>): Promise<void> {
+    if (order === undefined || order === this.looked) return;
+    await first();
+    await this.refresh(0);
+    this.looked = order;
     this.state.onNews();
   }
 

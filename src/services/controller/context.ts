@@ -37,7 +37,7 @@ export function gpusOf({ ledger }: ControllerContext, machine: Machine): number 
 export function situationOf(context: ControllerContext, machine: string, now: Seconds): Situation {
   const { config, fleet, host, startedAt } = context;
   const { facts } = context.ledger;
-  const { pool } = fleet.join(machine);
+  const { pool, elastic } = fleet.join(machine);
   const scheduled = config.scheduler !== 'none';
   const sight = facts.sight.get(WHOLE_FLEET);
   const patience = silencePatience(config);
@@ -61,7 +61,8 @@ export function situationOf(context: ControllerContext, machine: string, now: Se
     scheduled,
     node,
     blind: sight?.trouble,
-    serverSteps: serverSteps(config, machine),
+    serverSteps: serverSteps(config, machine, facts.rental.get(machine)),
+    elastic: elastic === true,
     run: facts.run.get(machine),
     tenants: facts.tenants.get(machine) ?? [],
     silent: silence !== undefined,

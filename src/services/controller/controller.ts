@@ -57,12 +57,12 @@ export class Controller {
 
   /** Moves on every machine whose facts have changed or whose time has come. Gives those whose orders may be new. */
   step(now: Seconds): Set<string> {
-    const { verdict, agent, node, sight, run, silence, tenants } = this.#context.ledger.facts;
+    const { verdict, agent, node, sight, run, silence, tenants, remains } = this.#context.ledger.facts;
     const sightChanged = [...sight.changed('controller')].length > 0;
     if (sightChanged) this.touchAll();
     const touched = this.#stale;
     this.#stale = new Set();
-    for (const table of [verdict, agent, node, run, silence, tenants]) {
+    for (const table of [verdict, agent, node, run, silence, tenants, remains]) {
       for (const machine of table.changed('controller')) touched.add(machine);
     }
     for (const machine of this.#wakes.takeDue(now)) touched.add(machine);
@@ -228,7 +228,7 @@ export class Controller {
     const { pool } = machine;
     const inFleet = repair.state !== 'Retired' && (!scheduled || node !== undefined);
     const total = inFleet && !machine.elastic ? gpusOf(this.#context, machine) : 0;
-    const away = isAway(situation);
+    const away = isAway(situation) || this.#context.ledger.facts.remains.get(name) !== undefined;
     const shareAs = (state: State) => ({ pool, total, serving: away ? 0 : total * weightOf(state, governor) });
     // One that is silent, or in other hands, may never come for its slot.
     const waitsFor = repair.waiting?.for;

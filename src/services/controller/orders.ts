@@ -7,6 +7,7 @@ import { strongest } from '../../core/model/verdict.js';
 import { isCleared, isForgotten } from '../../core/repair/attempts.js';
 import { nodeOrders } from '../../core/repair/node-orders.js';
 import type { Situation } from '../../core/repair/situation.js';
+import { keeperOrders, SHUTDOWN_REASON } from '../shutdown/orders.js';
 import { repairOf, situationOf, type ControllerContext } from './context.js';
 
 // Orders follow from the stored facts alone, so a restarted server orders the same.
@@ -16,13 +17,16 @@ export function ordersFor(context: ControllerContext, machine: string, now: Seco
   const situation = situationOf(context, machine, now);
   const { mode, verdict, scheduled, node } = situation;
   const repair = repairOf(context, machine);
+  const shutdown = scheduled ? {} : keeperOrders(context.ledger.facts, machine);
   return {
     mode,
     state: repair.state,
     verdict: verdict && strongest(verdict).reason,
     released: context.ledger.facts.pause.get(WHOLE_FLEET)?.released === true || undefined,
-    cordon: scheduled ? undefined : repair.cordon,
-    cordonPlaced: repair.cordonPlaced,
+    cordon: scheduled ? undefined : (repair.cordon ?? shutdown.cordon),
+    cordonPlaced: repair.cordonPlaced ?? shutdown.inherited,
+    watchJobs: shutdown.watchJobs,
+    look: shutdown.look,
     scheduler: scheduled ? context.config.scheduler : undefined,
     checkpoints: repair.state === 'Draining' && mode !== 'observe' ? node?.checkpoints : undefined,
     task: agentsTask(repair, situation),
@@ -40,5 +44,11 @@ function agentsTask({ attempt }: Repair, situation: Situation): Task | undefined
 /** Nothing where no scheduler lists it. */
 export function nodeOrdersFor(context: ControllerContext, machine: string, now: Seconds): NodeOrders | undefined {
   const node = context.ledger.facts.node.get(machine);
-  return node && nodeOrders(repairOf(context, machine), node, situationOf(context, machine, now));
+  if (!node) return undefined;
+  const repair = repairOf(context, machine);
+  const { cordon, watchJobs = false, look } = keeperOrders(context.ledger.facts, machine);
+  const orders = nodeOrders({ ...repair, cordon: repair.cordon ?? cordon }, node, situationOf(context, machine, now));
+  if (repair.cordon === undefined && orders.cordon?.do === 'place') orders.cordon.reason = SHUTDOWN_REASON;
+  orders.watchJobs ||= watchJobs;
+  return look === undefined ? orders : { ...orders, look };
 }

@@ -1,7 +1,7 @@
 import type { Config } from '../../core/model/config.js';
 import { NO_COUNTS, type MachineCounts } from '../../core/model/counts.js';
 import type { Fleet } from '../../core/model/fleet.js';
-import type { LedgerOf } from '../../core/model/ledger.js';
+import { hasEnded, type LedgerOf } from '../../core/model/ledger.js';
 import { isWithin, type Seconds } from '../../core/model/time.js';
 
 /** All that the health service can reach. */
@@ -21,7 +21,7 @@ export function updateCounts(context: HealthContext, machine: string, change: Pa
   context.ledger.facts.counts.set(machine, { ...countsOf(context, machine), ...change });
 }
 
-/** Whether its flaps and silence at that time have an innocent cause: a repair, maintenance or a clean shutdown. */
+/** Whether its flaps and silence at that time have an innocent cause: a repair, maintenance or a shutdown. */
 export function isExpectedDown({ ledger: { facts } }: HealthContext, machine: string, at: Seconds): boolean {
   const repair = facts.repair.get(machine);
   const spans = [
@@ -30,5 +30,11 @@ export function isExpectedDown({ ledger: { facts } }: HealthContext, machine: st
     facts.agent.get(machine)?.stopped,
     facts.node.get(machine)?.lastUpkeep,
   ];
-  return repair?.state === 'Retired' || spans.some((span) => isWithin(span, at));
+  return repair?.state === 'Retired' || hasEnded(facts, machine) || spans.some((span) => isWithin(span, at));
+}
+
+/** A silent elastic machine is shut down, and not repaired, unless work may still run there that nobody can see. */
+export function isLeftToShutdown({ config, ledger: { facts } }: HealthContext, machine: string): boolean {
+  const mayBeBusy = config.scheduler === 'none' && facts.agent.get(machine)?.report.jobs?.length !== 0;
+  return facts.rental.get(machine)?.governed === true && !mayBeBusy && !facts.verdict.get(machine);
 }

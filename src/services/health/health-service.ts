@@ -41,9 +41,9 @@ export class HealthService {
   step({ signals, heard, lost }: News, now: Seconds): void {
     for (const machine of lost) this.#silence.lost(machine, now);
     for (const machine of heard) this.#silence.heard(machine, now);
-    const { node, sight } = this.#context.ledger.facts;
+    const { node, sight, remains } = this.#context.ledger.facts;
     for (const machine of node.changed('health')) this.#silence.touched(machine, now);
-    if ([...sight.changed('health')].length > 0) this.#silence.reconsider(now);
+    if ([...sight.changed('health'), ...remains.changed('health')].length > 0) this.#silence.reconsider(now);
 
     const hardware: Signal[] = [];
     const flaps: Signal[] = [];
@@ -87,6 +87,11 @@ export class HealthService {
       { rule: 'strayCordon', response: 'hard-evict', reason, at: now, beforeJoin: true, count: 1, evidence: [] },
       now,
     );
+  }
+
+  /** A machine has left, and its silence may have counted against a domain or the control plane. */
+  forgot(now: Seconds): void {
+    this.#silence.reconsider(now);
   }
 
   disown(machine: string, now: Seconds): void {

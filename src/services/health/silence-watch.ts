@@ -6,7 +6,7 @@ import { heartbeatInterval, silencePatience } from '../../core/model/policy.js';
 import { formatDuration, MINUTE, type Seconds } from '../../core/model/time.js';
 import type { Finding } from '../../core/model/verdict.js';
 import { bestFirst, outageEnd, quorum, type Suspect } from '../../core/triage/domains.js';
-import { isExpectedDown, type HealthContext } from './context.js';
+import { isExpectedDown, isLeftToShutdown, type HealthContext } from './context.js';
 import { blameDomain, changeOutage, outageOf, outagesOver } from './outages.js';
 import { pageSilentAgents, secondOpinionAt } from './second-opinion.js';
 import { addFinding, withdraw } from './verdicts.js';
@@ -201,6 +201,7 @@ export class SilenceWatch {
     if (config.rules.silence.mode === 'shadow') {
       return ledger.log({ at: now, type: 'would', machine, rule: 'silence', reason: `would ${response}: ${reason}` });
     }
+    if (isLeftToShutdown(this.#context, machine)) return;
     const bootId = ledger.facts.agent.get(machine)?.report.bootId;
     const finding: Finding = {
       rule: 'silence',

@@ -7,6 +7,7 @@ import { DEAD_GPU_CLASSES } from '../../core/model/signal.js';
 import { holdsSlot, takesWork } from '../../core/model/states.js';
 import { strongest } from '../../core/model/verdict.js';
 import type { Standing } from '../../core/rendezvous/world.js';
+import { isLeaving } from '../shutdown/orders.js';
 
 export interface JobsContext {
   config: Config;
@@ -22,8 +23,9 @@ export function standingOf({ config, fleet, ledger: { facts } }: JobsContext, na
   const reason = verdict && strongest(verdict).reason;
   const hasDeadGpu = verdict?.findings.some((finding) => finding.class && DEAD_GPU_CLASSES.includes(finding.class));
   const evicts = holdsSlot(state) && poolPolicy(config, machine.pool).mode !== 'observe';
+  const leaving = isLeaving(facts, name) ? 'it is being shut down' : undefined;
   return {
-    outOfService: takesWork(state) ? undefined : `it is ${state}${reason ? ` (${reason})` : ''}`,
+    outOfService: takesWork(state) ? leaving : `it is ${state}${reason ? ` (${reason})` : ''}`,
     evictAt: evicts ? since + (hasDeadGpu ? 0 : config.drain.grace) : undefined,
     verdict: verdict && { openedAt: verdict.openedAt, reason: reason ?? '' },
     watched: facts.agent.get(name) !== undefined,

@@ -82,7 +82,7 @@ export class SchedulerLink {
       const differs = (...keys: (keyof NodeOrders)[]) => keys.some((key) => !deepEqual(before?.[key], orders[key]));
       this.#orders.set(machine, orders);
       if (differs('cordon')) cordons.add(machine);
-      if (differs('task', 'watchJobs', 'release', 'dead')) jobs.add(machine);
+      if (differs('task', 'watchJobs', 'look', 'release', 'dead')) jobs.add(machine);
       if (differs('mode', 'repair', 'verdict', 'task')) marks.add(machine);
     }
     this.#pump();

@@ -32,11 +32,12 @@ export class NodeWork {
 
   /** Says whether another round is due. */
   async keepJobs(machine: string, orders: NodeOrders): Promise<boolean> {
-    const { task, release, watchJobs } = orders;
+    const { task, release, watchJobs, look } = orders;
     if (release) await this.scheduler.release?.(machine, release);
     this.board.note(machine, task ? await this.#follow(machine, { ...orders, task }) : NO_TASK);
     this.board.note(machine, {
-      jobs: watchJobs ? brief(await this.scheduler.jobs(machine, orders, false)) : undefined,
+      jobs: watchJobs ? brief(await this.scheduler.jobs(machine, orders, look !== undefined)) : undefined,
+      looked: look,
     });
     const { state, waiting } = orders.repair;
     if (state === 'Cordoned' && (waiting?.for === 'jobs' || waiting?.for === 'budget')) {

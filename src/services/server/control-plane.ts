@@ -1,4 +1,5 @@
 import type { Act, ActOutcome } from '../../core/model/act.js';
+import type { CloudNews, CloudOrder } from '../../core/model/cloud.js';
 import type { Config } from '../../core/model/config.js';
 import type { Decision } from '../../core/model/decision.js';
 import { Fleet } from '../../core/model/fleet.js';
@@ -18,6 +19,10 @@ import { nodeOrdersFor, ordersFor } from '../controller/orders.js';
 import { abandonRuns, beginRun, recordRun, type RunNews } from '../controller/runs.js';
 import { HealthService } from '../health/health-service.js';
 import { JobsService, type LauncherInput } from '../jobs/jobs-service.js';
+import { openCloud, recordCloudNews } from '../shutdown/news.js';
+import { cloudOrder, orderedCordon } from '../shutdown/orders.js';
+import { ShutdownService } from '../shutdown/shutdown-service.js';
+import { dismiss, forgetInstance } from './departures.js';
 import { enrol, revokeAgents } from './enrolment.js';
 import { claimCordon, openSight, recordNews, type SchedulerNews } from './nodes.js';
 import { forgetMachine, placeSignal, recordReport } from './roster.js';
@@ -41,6 +46,7 @@ export interface Inputs {
   launchers?: LauncherInput[];
   scheduler?: SchedulerNews;
   runs?: RunNews[];
+  cloud?: CloudNews[];
   receipts?: Receipt[];
 }
 
@@ -58,6 +64,8 @@ export interface PassResult {
   nodeOrders: Map<string, NodeOrders>;
   /** The steps that the server is to start now, and never again. */
   runs: Map<string, Task>;
+  /** For each machine or instance whose order may have changed. */
+  cloudOrders: Map<string, CloudOrder | undefined>;
   /** The machines that have left the fleet. */
   forgotten: string[];
   /** For each act, in order. */
@@ -76,6 +84,7 @@ export class ControlPlane {
   readonly controller: Controller;
   readonly #health: HealthService;
   readonly #jobs: JobsService;
+  readonly #shutdowns: ShutdownService;
   readonly #outbox: Outbox;
   readonly #tenure: Tenure;
 
@@ -104,12 +113,19 @@ export class ControlPlane {
     this.context = { config, fleet, ledger, startedAt: tenure.startedAt, host: tenure.host };
     this.#health = new HealthService(this.context);
     this.#jobs = new JobsService(this.context);
+    openCloud(this.context, tenure.term, now);
+    this.#shutdowns = new ShutdownService(this.context);
     this.#outbox = new Outbox(this.context);
     this.controller = new Controller(this.context, now);
   }
 
   nextDeadline(): Seconds {
-    return Math.min(this.#health.nextDeadline(), this.controller.nextDeadline(), this.#jobs.nextDeadline());
+    return Math.min(
+      this.#health.nextDeadline(),
+      this.controller.nextDeadline(),
+      this.#jobs.nextDeadline(),
+      this.#shutdowns.nextDeadline(),
+    );
   }
 
   /** Weighs the inputs, moves machines on and commits. Only then may anyone be told the result. */
@@ -125,6 +141,7 @@ export class ControlPlane {
     }
     if (scheduler) recordNews(ledger.facts, fleet, scheduler, now);
     for (const news of runNews) recordRun(ledger.facts, news);
+    for (const news of inputs.cloud ?? []) recordCloudNews(this.context, news, now);
     const heard = reports.map(({ machine }) => machine);
     const classified = fresh
       .filter(({ machine }) => fleet.machines.has(machine))
@@ -138,6 +155,7 @@ export class ControlPlane {
     const touched = new Set(heard);
     const runs = new Map<string, Task>();
     const forgotten: string[] = [];
+    const rented = new Set<string>();
     do {
       for (let moved = this.controller.step(now); moved.size > 0; moved = this.controller.step(now)) {
         for (const machine of moved) {
@@ -154,7 +172,7 @@ export class ControlPlane {
           forgotten.push(machine);
         }
       }
-    } while (this.#jobs.step(now));
+    } while (this.#jobs.step(now) || this.#shutDown({ touched, forgotten, rented }, now));
 
     const dropped = this.#outbox.step(inputs.receipts ?? [], now);
     const changes = ledger.takeChanges();
@@ -174,10 +192,32 @@ export class ControlPlane {
       orders,
       nodeOrders,
       runs,
+      cloudOrders: new Map([...rented].map((name) => [name, cloudOrder(ledger.facts, name)])),
       forgotten,
       outcomes,
       jobs: this.#jobs.takeChanged(),
     };
+  }
+
+  /** Lets the shutdown service move, and notes whose orders that changes. Says whether anything moved. */
+  #shutDown(notes: { touched: Set<string>; forgotten: string[]; rented: Set<string> }, now: Seconds): boolean {
+    const { ledger, fleet } = this.context;
+    const { moved, replaced, ended } = this.#shutdowns.step(now);
+    for (const name of moved) {
+      notes.rented.add(name);
+      if (fleet.machines.has(name)) notes.touched.add(name);
+      claimCordon(ledger.facts, name, orderedCordon(ledger.facts, name));
+    }
+    for (const machine of replaced) dismiss(this.context, this.controller, machine, 'it has been replaced', now);
+    for (const machine of ended.filter((name) => fleet.machines.has(name))) {
+      dismiss(this.context, this.controller, machine, 'its instance has ended', now);
+      forgetInstance(ledger, fleet, machine, now);
+      this.#health.forgot(now);
+      if (fleet.machines.has(machine)) continue;
+      notes.touched.delete(machine);
+      notes.forgotten.push(machine);
+    }
+    return moved.size > 0;
   }
 
   /** A cordon that bears our mark and that we never ordered is adopted, for as long as it stands. */
@@ -223,6 +263,7 @@ export class ControlPlane {
     const outcomes =
       'machines' in act
         ? act.machines.map((machine) => {
+            if (act.act === 'approve' && this.#shutdowns.approve(machine, act, now)) return { machine };
             const { accuse, ...outcome } = actOnMachine(this.context, this.controller, machine, act, now);
             if (accuse) this.#health.accuse(machine, act, now);
             return outcome;

@@ -1,5 +1,5 @@
 import { signature, type ActOutcome, type EnrolAct, type RevokeAgentsAct } from '../../core/model/act.js';
-import type { Facts, LedgerOf } from '../../core/model/ledger.js';
+import { hasEnded, type Facts, type LedgerOf } from '../../core/model/ledger.js';
 import { LIMITS } from '../../core/model/limits.js';
 import type { Seconds } from '../../core/model/time.js';
 import { machineOfToken, type Enrolment } from '../../core/model/token.js';
@@ -75,6 +75,7 @@ function groundsToEnrolAgain({ config, fleet, ledger }: Context, act: EnrolAct, 
 
   // Whoever holds the name now may be the rightful one, and keeps it for as long as it answers.
   if (act.nameAnswers) return undefined;
+  if (hasEnded(ledger.facts, act.machine)) return 'its instance has ended';
   const ended = tried.find(({ kind, status }) => wipes(kind) && status !== 'refused' && status !== 'unsupported');
   const step = running?.task.kind ?? ended?.kind;
   if (step) return `a ${step} was ordered`;

@@ -5,6 +5,7 @@ import { WHOLE_FLEET, type Facts } from '../../core/model/ledger.js';
 import { LIMITS } from '../../core/model/limits.js';
 import { noticeLifting, type NodeFacts, type NodeReport } from '../../core/model/node.js';
 import type { Seconds } from '../../core/model/time.js';
+import { orderedCordon } from '../shutdown/orders.js';
 import { spanOf } from './roster.js';
 
 type NodeTables = Facts<'node' | 'sight'>;
@@ -42,7 +43,7 @@ export function recordNews(facts: NodeTables, fleet: Fleet, news: SchedulerNews,
   }
   for (const [machine, report] of nodes) {
     const known = facts.node.get(machine);
-    const node = report && merged(known, report, facts.repair.get(machine)?.cordon, now);
+    const node = report && merged(known, report, orderedCordon(facts, machine), now);
     if (node && !deepEqual(known?.traits, node.traits)) fleet.describe(machine, node.traits);
     if (!deepEqual(known, node)) facts.node.set(machine, node);
   }

@@ -1,4 +1,5 @@
 import type { Act, ActOutcome } from '../../core/model/act.js';
+import type { CloudNews } from '../../core/model/cloud.js';
 import type { Config } from '../../core/model/config.js';
 import { Failure, messageOf } from '../../core/model/errors.js';
 import type { Receipt } from '../../core/model/incident.js';
@@ -156,6 +157,10 @@ export class Server {
 
   async reportRun(news: RunNews): Promise<void> {
     await this.#submit((inputs) => (inputs.runs ??= []).push(news));
+  }
+
+  async hearCloud(news: CloudNews): Promise<void> {
+    await this.#submit((inputs) => (inputs.cloud ??= []).push(news));
   }
 
   /** `follower` hears of each pass after its commit, until `stop`. */

@@ -12,6 +12,9 @@ import { ownSilence } from '../../core/repair/keeper.js';
 import { outageEnd } from '../../core/triage/domains.js';
 import { isBlamed } from '../../core/triage/jobs.js';
 import { gpusOf, repairOf, situationOf } from '../controller/context.js';
+import { gpusOf, repairOf } from '../controller/context.js';
+import { isLeaving } from '../shutdown/orders.js';
+import { viewInstance } from '../shutdown/view.js';
 import type { ControlPlane } from './control-plane.js';
 
 const COUNTED_SHOWN = 10;
@@ -48,7 +51,7 @@ export function viewMachine({ context, controller }: ControlPlane, name: string,
     name,
     state,
     since: repair.since || undefined,
-    weight: weightOf(state, governor),
+    weight: isLeaving(facts, name) ? 0 : weightOf(state, governor),
     mode,
     pool,
     gpus: gpusOf(context, machine),
@@ -81,6 +84,7 @@ export function viewMachineInFull(plane: ControlPlane, name: string, now: Second
   const { faults, flaps, trips } = ledger.facts.counts.get(name) ?? NO_COUNTS;
   return {
     ...viewMachine(plane, name, now),
+    ...viewInstance(plane.context, name, now),
     findings: (ledger.facts.verdict.get(name)?.findings ?? []).map(
       ({ bootId, beforeJoin, needsReboot, force, pci, ...shown }) => shown,
     ),
@@ -99,6 +103,7 @@ export function viewStatus({ context, controller }: ControlPlane, now: Seconds):
     states[state] = (states[state] ?? 0) + 1;
   }
   const blind = facts.sight.get(WHOLE_FLEET)?.trouble;
+  const unlisted = facts.cloud.get(WHOLE_FLEET)?.trouble;
   const jobBlames = [...facts.job.entries()].flatMap(([name, job]) =>
     job.blame && isBlamed(job, now, config.rules) ? { kind: 'job', name, at: job.blame.at } : [],
   );
@@ -118,7 +123,11 @@ export function viewStatus({ context, controller }: ControlPlane, now: Seconds):
     }),
     blames: [...oldestFirst(domainBlames), ...oldestFirst(jobBlames)],
     pages: oldestFirst([...facts.page.entries()].map(([name, page]) => ({ name, ...page }))),
-    warnings: [...(blind === undefined ? [] : [`nothing is decided: ${blind}`]), ...configWarnings(config)],
+    warnings: [
+      ...(blind === undefined ? [] : [`nothing is decided: ${blind}`]),
+      ...(unlisted === undefined ? [] : [`nothing is shut down: ${unlisted}`]),
+      ...configWarnings(config),
+    ],
   };
 }
 

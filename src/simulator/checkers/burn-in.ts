@@ -32,7 +32,7 @@ export const burnInFirst: Checker = (outside) => {
     const owesRecheck = cleared.delete(machine) || wasSetAside;
     const proof = proofs.get(machine) ?? 'passed';
     proofs.delete(machine);
-    if (proof === 'passed') return undefined;
+    if (proof === 'passed' || outside.machine(machine).ended) return undefined;
 
     // A plain `clear` takes a machine out of quarantine only as far as its burn-in, however often it is sent.
     const plainClear = outside.actsOn(machine).every((act) => act.act !== 'release' && !('force' in act && act.force));

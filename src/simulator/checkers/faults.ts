@@ -8,13 +8,14 @@ export const faultsCount: Checker = (outside) => {
     if (seen.saw === 'fault' && IN_SERVICE.includes(outside.machine(seen.machine).state)) {
       faults.set(seen.machine, { bootId: seen.bootId });
     }
+    if (seen.saw === 'termination') faults.delete(seen.machine);
     if (seen.saw === 'commit') {
       for (const [name, fault] of faults) {
         fault.delivered ||= seen.reports.some(({ machine }) => machine === name);
         if (personEndedIt(outside, name)) faults.delete(name);
       }
     }
-    if (seen.saw === 'decision' && seen.decision.machine !== undefined) {
+    if (seen.saw === 'decision' && seen.decision.machine !== undefined && faults.has(seen.decision.machine)) {
       const { decision } = seen;
       const { name, report } = outside.machine(seen.decision.machine);
       // An old fault may be dropped, with a word in the history, if its machine has rebooted since.

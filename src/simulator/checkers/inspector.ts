@@ -9,6 +9,7 @@ import { observeWritesNothing } from './observe.js';
 import { Outside } from './outside.js';
 import { holds, othersCordons } from './people.js';
 import { rest } from './rest.js';
+import { shutdowns } from './shutdowns.js';
 import { drainedFirst, stepsOnce } from './steps.js';
 
 export const CHECKERS = {
@@ -24,6 +25,7 @@ export const CHECKERS = {
   oneLeader,
   nothingOverlooked,
   faultsCount,
+  shutdowns,
   rest,
 };
 

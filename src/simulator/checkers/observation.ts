@@ -34,6 +34,8 @@ export type Observation = { at: Seconds } & (
   | { saw: 'orders'; machine: string; orders: Orders }
   /** The truth is from just before the deed. */
   | ({ saw: 'deed'; deed: Deed } & Truth)
+  /** A machine's instance ends. The truth is from just before. */
+  | ({ saw: 'termination'; by: 'table' | 'replace' | 'outside'; bootId: string; autoscaled?: boolean } & Truth)
   /** The hardware has failed at this very moment, and its agent has noticed. */
   | { saw: 'fault'; machine: string; bootId: string }
   /**

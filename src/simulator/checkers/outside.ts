@@ -24,6 +24,8 @@ export interface MachineView {
   report?: Report;
   orders?: Orders;
   silent: boolean;
+  /** Its instance has ended, and no repair has begun since. */
+  ended?: boolean;
 }
 
 /** The fleet, pieced together from observations. It is brought up to date before the checkers see each one. */
@@ -42,9 +44,11 @@ export class Outside {
   take(seen: Observation): void {
     if (seen.saw === 'commit') this.#takeCommit(seen);
     if (seen.saw === 'orders') this.machine(seen.machine).orders = seen.orders;
+    if (seen.saw === 'termination') this.machine(seen.machine).ended = true;
     if (seen.saw !== 'decision') return;
     const { decision } = seen;
     if (decision.type === 'transition') this.machine(decision.machine).state = decision.to;
+    if (decision.type === 'transition' && decision.to === 'Draining') this.machine(decision.machine).ended = false;
     if (decision.type === 'page') this.pages.add(decision.name);
     if (decision.type === 'page-resolved') this.pages.delete(decision.name);
   }

@@ -4,6 +4,7 @@ import { Violation } from '../checkers/inspector.js';
 import { Dice } from './dice.js';
 import { FAULTS } from './faults.js';
 import { ON_MACHINES, ON_THE_SERVER } from './interventions.js';
+import { mendCloud, planCloud } from './rentals.js';
 import { TIMES, World, type Entry } from './world.js';
 
 export interface SeedFailure {
@@ -17,9 +18,10 @@ export const TROUBLE_NAMES = [...Object.keys(TROUBLES), ...Object.keys(ON_THE_SE
 
 /** Plays one seed from start to end. The same seed always gives the same entries. */
 export async function runSeed(seed: number, record: (entry: Entry) => void): Promise<SeedFailure | undefined> {
-  const world = new World(new Dice(seed), record);
+  const world = new World(new Dice(seed), new Dice(-1 - seed), record);
   try {
     planTroubles(world);
+    if (world.config.cloud) planCloud(world, TIMES.calm - 3 * HOUR);
     await endure(world);
     calmDown(world);
     await inspect(world, false);
@@ -92,6 +94,7 @@ function befall(world: World, kind: string, victim?: string): void {
   const machine = world.simulation.machine(
     victim ?? dice.pick(busy.length > 0 && dice.chance(0.5) ? busy : machines).name,
   );
+  if (world.simulation.isOff(machine.name)) return;
   world.note(kind, machine.name);
   TROUBLES[kind]?.(world, machine);
 }
@@ -126,6 +129,7 @@ async function mend(world: World): Promise<void> {
   const pools = Object.entries(config.pools).map(([name, pool]) => [name, { ...pool, budget: undefined }] as const);
   world.reload({ budget: { fraction: 1 }, pools: Object.fromEntries(pools) });
   for (const machine of world.machines) machine.change({ seesJobs: true });
+  mendCloud(world);
 
   for (let at = TIMES.rest + 3 * HOUR; at < TIMES.end; at += 3 * HOUR) {
     await simulation.runUntil(at);

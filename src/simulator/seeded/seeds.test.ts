@@ -3,6 +3,7 @@ import { FLEET_ACTS, MACHINE_ACTS } from '../../core/model/act.js';
 import { TASK_STATUSES } from '../../core/model/protocol.js';
 import { STATES, STEPS } from '../../core/model/states.js';
 import { MISHAPS } from './mishaps.js';
+import { CLOUD_TROUBLE_NAMES } from './rentals.js';
 import { describeFailure, runSeed, TROUBLE_NAMES } from './run-seed.js';
 import { Transcript } from './transcript.js';
 
@@ -21,6 +22,7 @@ function tally(entry) {
   if (entry.saw === 'commit') for (const { report } of entry.reports) reach('cordons', report.cordon.by);
   if (entry.saw === 'rest') reach('fleet sizes', entry.machines.length);
   if (entry.saw === 'rest' && !entry.mended) for (const { stored } of entry.machines) reach('states at rest', stored);
+  if (entry.saw === 'termination') reach('terminations', entry.by);
   if (entry.saw !== 'decision') return;
   const { type, to, rule, kind, act, name } = entry.decision;
   reach('decisions', type);
@@ -57,6 +59,9 @@ test.each(
       'page-resolved',
       'would',
       'act',
+      'shutdown-drain',
+      'shutdown-cancelled',
+      'shutdown',
     ],
     rules: ['signal', 'machine', 'restarts', 'pageFaults', 'flapping', 'silence', 'person'],
     blames: ['job', 'link', 'rack', 'power'],
@@ -66,7 +71,8 @@ test.each(
     'task statuses': TASK_STATUSES,
     cordons: ['nobody', 'us', 'other', 'unknown', 'lifted'],
     'fleet sizes': [0, 1, 2, 3, 32],
-    injected: [...TROUBLE_NAMES, ...Object.keys(MISHAPS)],
+    terminations: ['table', 'replace', 'outside'],
+    injected: [...TROUBLE_NAMES, ...CLOUD_TROUBLE_NAMES, ...Object.keys(MISHAPS)],
   }),
 )('the seeds reach all %s', (kind, expected) => {
   expect(expected.filter((value) => !reached.get(kind)?.has(value))).toEqual([]);

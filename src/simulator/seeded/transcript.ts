@@ -28,6 +28,8 @@ export class Transcript {
         return this.#ifNew(`${entry.machine} is ordered`, entry.orders);
       case 'deed':
         return [`${entry.machine} does ${json(entry.deed)}`];
+      case 'termination':
+        return [`the instance of ${entry.machine} is ended (${entry.by})`];
       case 'fault':
         return [`${entry.machine} really fails`];
       case 'rereading':

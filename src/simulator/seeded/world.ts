@@ -10,6 +10,7 @@ import type { Dice } from './dice.js';
 import { FaultyStore } from './faulty-store.js';
 import { someConfig, someFleet, someTraits } from './fleets.js';
 import { Mishaps } from './mishaps.js';
+import { someCloud } from './rentals.js';
 
 /** A run's course. Faults stop at `calm`, machines must be at rest by `rest`, and all must be well by `end`. */
 const START: Seconds = 1_800_000_000;
@@ -27,6 +28,8 @@ export type Entry = Observation | Note;
 /** A generated fleet under the real control plane, with the checkers looking on. */
 export class World {
   readonly dice: Dice;
+  /** The cloud has dice of its own, so that it changes nothing in a run that has none. */
+  readonly cloudDice: Dice;
   readonly simulation: Simulation;
   readonly inspector: Inspector;
   readonly mishaps: Mishaps;
@@ -36,12 +39,15 @@ export class World {
   readonly mayBeOrphaned = new Set<string>();
   config: Config;
   onTransition?: (machine: string) => void;
+  onShutdownDrain?: (machine: string) => void;
   readonly #record: (entry: Entry) => void;
 
-  constructor(dice: Dice, record: (entry: Entry) => void) {
+  constructor(dice: Dice, cloudDice: Dice, record: (entry: Entry) => void) {
     this.dice = dice;
     this.#record = record;
-    this.config = someConfig(dice, someFleet(dice));
+    this.cloudDice = cloudDice;
+    const config = someConfig(dice, someFleet(dice));
+    this.config = { ...config, cloud: someCloud(cloudDice, config.fleet) };
     this.inspector = new Inspector(this.config);
     this.mishaps = new Mishaps(dice, (what, detail) => this.note(what, detail));
 
@@ -60,10 +66,22 @@ export class World {
       store,
       host: { name: dice.maybe(0.2, 'm1') },
       script: (machine, task) => this.mishaps.taskEnd(machine, task),
-      onDecision: () => undefined,
+      onDecision: ({ type, machine }) => type === 'shutdown-drain' && this.onShutdownDrain?.(machine),
       onPass: (inputs, config) => (told = { ...inputs, config }),
       onOrders: (machine, orders) => this.#carry(machine, orders),
       onDeed: (machine, deed) => this.#witness(machine, deed),
+      onTermination: ({ machine: name, autoscaled }, by) => {
+        if (name === undefined) return;
+        const machine = this.simulation.machine(name);
+        this.see({
+          at: this.now,
+          saw: 'termination',
+          by,
+          autoscaled,
+          bootId: machine.bootId,
+          ...this.truthOf(machine),
+        });
+      },
     });
     for (const machine of this.machines) machine.change(someTraits(dice));
   }
@@ -77,6 +95,7 @@ export class World {
   }
 
   see(seen: Observation): void {
+    if (seen.saw === 'fault' && this.simulation.isOff(seen.machine)) return;
     this.#record(seen);
     this.inspector.see(seen);
     if (seen.saw === 'decision' && seen.decision.type === 'transition') this.onTransition?.(seen.decision.machine);

@@ -1,0 +1,34 @@
+import type { Fleet } from '../../core/model/fleet.js';
+import type { Ledger } from '../../core/model/ledger.js';
+import type { Seconds } from '../../core/model/time.js';
+import { close } from '../../core/repair/moves.js';
+import { repairOf, situationOf, type ControllerContext } from '../controller/context.js';
+import type { Controller } from '../controller/controller.js';
+import { forgetMachine } from './roster.js';
+
+/** Ends the repair of a machine whose hardware is gone, which frees its slot. */
+export function dismiss(
+  context: ControllerContext,
+  controller: Controller,
+  machine: string,
+  why: string,
+  now: Seconds,
+): void {
+  controller.apply(machine, close(repairOf(context, machine), 'dismissed', why, situationOf(context, machine, now)));
+}
+
+/** Forgets the machine that an instance was. A node that its scheduler still lists stays, as does a successor's agent. */
+export function forgetInstance(ledger: Ledger, fleet: Fleet, machine: string, now: Seconds): void {
+  const { facts } = ledger;
+  const [node, agent, enrolment] = [facts.node.get(machine), facts.agent.get(machine), facts.enrolment.get(machine)];
+  const hasSuccessor = agent && !agent.report.stopping && !facts.silence.get(machine);
+  forgetMachine(ledger, fleet, machine);
+  if (node) {
+    facts.node.set(machine, node);
+    fleet.describe(machine, node.traits);
+  }
+  if (!hasSuccessor) return;
+  facts.agent.set(machine, { report: agent.report, joinedAt: now });
+  facts.enrolment.set(machine, enrolment);
+  fleet.join(machine);
+}

@@ -1,0 +1,44 @@
+import type { Remains } from '../../core/model/cloud.js';
+import { DEFAULT_POOL } from '../../core/model/fleet.js';
+import { WHOLE_FLEET } from '../../core/model/ledger.js';
+import { poolPolicy } from '../../core/model/policy.js';
+import { MINUTE, type Seconds } from '../../core/model/time.js';
+import type { ShutdownContext } from './context.js';
+
+/** One that is still heard after this long has not ended, whatever the cloud said. */
+const DIES_WITHIN: Seconds = 15 * MINUTE;
+
+export const deadBy = ({ at }: Pick<Remains, 'at'>): Seconds => at + DIES_WITHIN;
+
+/**
+ * Follows a machine from the end of its instance until nothing of that is left. `forget` is given once, when the old
+ * machine is heard no more: what an agent or a scheduler tells until then would only bring it back.
+ */
+export function nextRemains(
+  { config, fleet, ledger: { facts } }: ShutdownContext,
+  machine: string,
+  remains: Remains,
+  now: Seconds,
+): { remains?: Remains; forget?: boolean } {
+  const scheduled = config.scheduler !== 'none';
+  const report = facts.agent.get(machine)?.report;
+  const isNewBoot = report !== undefined && remains.bootId !== undefined && report.bootId !== remains.bootId;
+  const member = fleet.machines.get(machine);
+  const observing = poolPolicy(config, member?.pool ?? DEFAULT_POOL).mode === 'observe';
+  if (!remains.byUs && facts.instance.get(remains.instance)) return {};
+  if (remains.forgotten) {
+    const mayBeThere =
+      !report || report.bootId === remains.bootId || report.cordon.by === 'other' || report.cordon.by === 'unknown';
+    return member && !scheduled && (mayBeThere || observing) ? { remains } : {};
+  }
+
+  const speaks = report !== undefined && !report.stopping && !facts.silence.get(machine);
+  const isHeard =
+    speaks || facts.node.get(machine)?.heard === true || facts.sight.get(WHOLE_FLEET)?.trouble !== undefined;
+  if (isHeard && !isNewBoot && now < deadBy(remains)) return { remains };
+  if (speaks && !isNewBoot) return {};
+  const cordon = scheduled ? undefined : (remains.cordon ?? facts.repair.get(machine)?.cordon);
+  // Observe mode changes no state, so what another mode began stays.
+  const forget = !observing || (facts.repair.get(machine)?.state ?? 'Healthy') === 'Healthy';
+  return { forget, remains: cordon === undefined ? undefined : { ...remains, cordon, forgotten: true } };
+}
