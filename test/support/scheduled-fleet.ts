@@ -3,6 +3,7 @@ import { configFileSchema } from '../../src/core/model/config.js';
 import { SchedulerLink } from '../../src/services/scheduler/link.js';
 import { Server } from '../../src/services/server/server.js';
 import { viewMachine, viewStatus } from '../../src/services/server/views.js';
+import { CloudLink } from '../../src/services/shutdown/cloud-link.js';
 import { StepRunner } from '../../src/services/steps/step-runner.js';
 import { MemoryStore } from '../../src/simulator/memory-store.js';
 import { lineOf } from './transcript.js';
@@ -66,7 +67,10 @@ function standInScheduler(names) {
 }
 
 /** The live server on fake timers, with a stand-in scheduler, and agents that finish every task at once. */
-export async function scheduledFleet(settings = {}, { steps = {}, names = ['n1', 'n2', 'n3', 'n4'] } = {}) {
+export async function scheduledFleet(
+  settings = {},
+  { steps = {}, cloud = undefined, names = ['n1', 'n2', 'n3', 'n4'] } = {},
+) {
   vi.useFakeTimers();
   const scheduler = standInScheduler(names);
   const agents = new Map(names.map((name) => [name, { bootId: 'first', ran: [], up: true, cordon: 'nobody' }]));
@@ -89,6 +93,8 @@ export async function scheduledFleet(settings = {}, { steps = {}, names = ['n1',
     server.onPass((result) => decisions.push(...result.decisions), stop.signal);
     if (config.scheduler !== 'none') void new SchedulerLink(scheduler, server, quiet).run(stop.signal);
     new StepRunner(server, steps, stop.signal);
+    const link = { cloud: async () => cloud, listEvery: () => 5, server, log: quiet, stop: stop.signal };
+    if (cloud) void new CloudLink(link).run();
   }
   async function halt() {
     stop.abort();

@@ -11,11 +11,11 @@ const NO_KEEPER = { cordon: undefined, uncordon: undefined, 'is-cordoned': undef
  */
 export const slurmTest = (name, body) =>
   test.concurrent(name, ({ onTestFinished: onFinished }) =>
-    body(async ({ config = {}, agents = ['n1'], inside = false, ...rig } = {}) => {
+    body(async ({ config = {}, agents = ['n1'], inside = false, env = {}, ...rig } = {}) => {
       const slurm = await startSlurm({ ...rig, onFinished });
       const whole = { scheduler: 'slurm', ...config, slurm: { poll: '1s', ...config.slurm } };
       const under = inside ? slurm.under : [];
-      const fleet = await startFleet(whole, { onFinished, under, env: slurm.env });
+      const fleet = await startFleet(whole, { onFinished, under, env: { ...slurm.env, ...env } });
       await Promise.all(agents.map((node) => fleet.join(node, { under, actions: NO_KEEPER })));
       return { slurm, fleet, ...fleet.machines };
     }, onFinished),

@@ -69,7 +69,8 @@ export class KubernetesScheduler implements Scheduler {
     return this.#nodes.uncordon(machine, id);
   }
 
-  jobs(machine: string, _orders: NodeOrders, fresh: boolean) {
+  async jobs(machine: string, { look }: NodeOrders, fresh: boolean) {
+    if (look !== undefined) await this.#nodes.read(machine);
     return this.#drainer.jobs(machine, fresh);
   }
 

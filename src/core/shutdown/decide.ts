@@ -23,9 +23,11 @@ export interface Turn {
 export function decideShutdown(before: Rental, given: Case): Turn {
   const { call } = before;
   if (call?.stage === 'calling' || call?.stage === 'failed') return afterCall(before, call, given);
-  if (!before.governed) return standDown(before, 'it is no longer ours to shut down', given);
-
   const rental = observe(before, given);
+  if (!rental.governed) {
+    const untimed = { ...rental, idleSince: undefined, downSince: undefined, failure: undefined };
+    return standDown(untimed, 'it is no longer ours to shut down', given);
+  }
   const row = rowOf(rental, given);
   const turn = follow(rental, row, given);
   return { ...turn, wakeAt: Math.min(row.until, turn.wakeAt ?? Infinity) };

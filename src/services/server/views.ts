@@ -12,7 +12,6 @@ import { ownSilence } from '../../core/repair/keeper.js';
 import { outageEnd } from '../../core/triage/domains.js';
 import { isBlamed } from '../../core/triage/jobs.js';
 import { gpusOf, repairOf, situationOf } from '../controller/context.js';
-import { gpusOf, repairOf } from '../controller/context.js';
 import { isLeaving } from '../shutdown/orders.js';
 import { viewInstance } from '../shutdown/view.js';
 import type { ControlPlane } from './control-plane.js';

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { CloudNews, CloudOrder } from '../../core/model/cloud.js';
 import { messageOf } from '../../core/model/errors.js';
 import { LIMITS } from '../../core/model/limits.js';
@@ -17,9 +16,6 @@ const LONGEST_RETRY: Seconds = 60;
 const BETWEEN_LISTINGS: Seconds = 1;
 /** An order rests on a last look, and on this server's lead. One that has waited longer is not followed. */
 const ORDER_LASTS: Seconds = 10;
-
-const rest = (length: Seconds, signal: AbortSignal) =>
-  sleep(length * 1000, undefined, { signal }).catch(() => undefined);
 
 interface CloudSetup {
   /** Both are of the config in force, and give nothing where that has no cloud. */
@@ -68,7 +64,7 @@ export class CloudLink {
         if (logged !== undefined) log.info('the cloud answers again');
         logged = undefined;
         pacer.succeeded(server.now());
-        await rest(Math.min(BETWEEN_LISTINGS, listEvery), stop);
+        if (instances) await new Alarm().sleep(Math.min(BETWEEN_LISTINGS, listEvery));
         await this.#wanted.sleep(Math.max(0, listEvery - BETWEEN_LISTINGS));
       } catch (error) {
         const trouble = messageOf(error).slice(0, LIMITS.textLength);
@@ -116,6 +112,6 @@ export class CloudLink {
         () => true,
         () => false,
       );
-    while (!stop.aborted && !(await isStored())) await rest(1, stop);
+    while (!stop.aborted && !(await isStored())) await new Alarm().sleep(1);
   }
 }

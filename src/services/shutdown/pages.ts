@@ -24,9 +24,8 @@ export class ShutdownPages {
 
   /** Gives the time at which the machine should be looked at again. */
   follow(machine: string, rental: Rental | undefined, now: Seconds): Seconds {
-    // A new try is no reason to resolve the page of the last.
-    const isTryingAgain = rental?.failure && (rental.drain ?? rental.call);
-    const left = isTryingAgain ? { for: 'retry' as const, reason: rental.failure?.reason, since: now } : rental?.left;
+    // The page of a failure stands through every new try, until the machine has ended or has work again.
+    const left = rental?.failure ? { for: 'retry' as const, reason: rental.failure.reason, since: now } : rental?.left;
     const page = left && PAGES[left.for];
     const dueAt = left && page ? left.since + page.after : Infinity;
     for (const [name, machines] of this.#left) {

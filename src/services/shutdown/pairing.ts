@@ -28,13 +28,9 @@ export class Pairing {
     const { fleet, ledger } = this.context;
     const { facts } = ledger;
     this.#machines = new Map([...fleet.machines.keys()].map((name) => [name, facts.node.get(name)?.instance]));
-    const joinedAs = new Map(
-      [...facts.rental.entries()].flatMap(([name, { instance, paired, call }]) =>
-        paired || call ? [[instance, name] as const] : [],
-      ),
-    );
+    const knownAs = new Map([...facts.rental.entries()].map(([name, { instance }]) => [instance, name]));
     const instances = [...facts.instance.entries()].map(([, instance]) => instance);
-    this.matches = matchInstances(instances, { machines: this.#machines, joinedAs });
+    this.matches = matchInstances(instances, { machines: this.#machines, knownAs });
   }
 
   /** Says whether that changes what may be said of the instances that have not joined. */
@@ -46,7 +42,8 @@ export class Pairing {
     const isNameless = node?.instance === undefined && !node?.autoscaled && !this.matches.has(machine);
     const before = this.#unexplained.size;
     const joinedAt = fleet.machines.get(machine)?.elastic ? Infinity : (node ?? facts.agent.get(machine))?.joinedAt;
-    if (isHeard && isNameless && !hasEnded(facts, machine)) this.#unexplained.set(machine, joinedAt ?? Infinity);
+    if (isHeard && isNameless && !(hasEnded(facts, machine) && facts.remains.get(machine)?.byUs))
+      this.#unexplained.set(machine, joinedAt ?? Infinity);
     else this.#unexplained.delete(machine);
     return this.#unexplained.size !== before;
   }
@@ -56,6 +53,8 @@ export class Pairing {
     const { rivals = [], instance } = this.matches.get(machine) ?? {};
     if (rivals.length > 0) return `it has the same name as ${briefNames(rivals)}`;
     if (paired || !instance) return undefined;
+    const namesake = instance.names.find((name) => name !== machine && this.context.ledger.facts.node.get(name)?.heard);
+    if (namesake !== undefined) return `it is called ${namesake}, but the scheduler names another instance for that`;
     const after = this.#machines.has(machine) ? Number.MAX_VALUE : instance.launchedAt;
     const others = [...this.#unexplained].flatMap(([name, joinedAt]) => (joinedAt > after ? name : [])).sort();
     return others.length > 0 ? `it may be a machine whose name matches no instance: ${briefNames(others)}` : undefined;

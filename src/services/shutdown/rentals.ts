@@ -49,7 +49,7 @@ function governs({ config, fleet, ledger: { facts } }: ShutdownContext, machine:
   // What a scheduler said of a machine is lost with its node, so one that has joined stays what it was.
   const { paired, governed = false } = facts.rental.get(machine) ?? {};
   if (paired && !node && config.scheduler !== 'none') return governed;
-  return member ? member.elastic === true : !paired || governed;
+  return member ? member.elastic === true : machine === instance.id || governed;
 }
 
 /** The cloud has accepted the step's call, or no longer lists the instance. */

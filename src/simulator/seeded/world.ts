@@ -73,6 +73,9 @@ export class World {
       onTermination: ({ machine: name, autoscaled }, by) => {
         if (name === undefined) return;
         const machine = this.simulation.machine(name);
+        // A cordon that the server never heard of cannot be told from another party's, so a person has to lift it.
+        const wasTold = this.inspector.outside.machine(name).report?.cordon.by === 'us';
+        if (machine.cordonedBy === 'us' && !wasTold) this.simulation.clock.after(0, () => machine.setCordoned(false));
         this.see({
           at: this.now,
           saw: 'termination',
