@@ -28,8 +28,9 @@ async function ec2Answering(...answers) {
     response.writeHead(status, { connection: 'close' }).end(body);
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
-  for (const [name, value] of Object.entries(ec2Environment(`http://127.0.0.1:${server.address().port}`)))
+  for (const [name, value] of Object.entries(ec2Environment(`http://127.0.0.1:${server.address().port}`))) {
     vi.stubEnv(name, value);
+  }
   onTestFinished(() => {
     server.close();
     vi.unstubAllEnvs();

@@ -99,8 +99,9 @@ function hasLooked({ id }: Call, { scheduled, node, report, silence }: Case): bo
 
 function reasonFor({ idleSince, downSince }: Rental, { worker }: Row, given: Case): string {
   const { now, instance, node } = given;
-  if (worker === 'unpaired')
+  if (worker === 'unpaired') {
     return `it has not joined in the ${formatDuration(now - instance.launchedAt)} since its launch`;
+  }
   if (idleSince !== undefined) return `it has been idle for ${formatDuration(now - idleSince)}, and its window is open`;
   if (downSince === undefined) return 'it was idle, and is drained and empty';
   return node && !isUp(given) ? 'it is down in its scheduler' : 'it is down: nothing is heard of its agent';

@@ -68,7 +68,7 @@ export class CloudLink {
         await this.#wanted.sleep(Math.max(0, listEvery - BETWEEN_LISTINGS));
       } catch (error) {
         const trouble = messageOf(error).slice(0, LIMITS.textLength);
-        if (trouble !== logged && !stop.aborted) log.warn(`nothing is shut down for now: ${trouble}`);
+        if (trouble !== logged && !this.setup.stop.aborted) log.warn(`nothing is shut down for now: ${trouble}`);
         logged = trouble;
         await this.#tell({ trouble });
         await this.#wanted.sleep(pacer.failed(server.now(), Math.random()));
@@ -95,7 +95,10 @@ export class CloudLink {
     const { id, at, instance } = order;
     try {
       const cloud = await this.setup.cloud();
-      if (!cloud || server.now() > at + ORDER_LASTS) return await this.#tell({ ended: { machine, id, skipped: true } });
+      if (!cloud || server.now() > at + ORDER_LASTS) {
+        await this.#tell({ ended: { machine, id, skipped: true } });
+        return;
+      }
       await cloud.terminate(instance, machine, stop);
       await this.#tell({ ended: { machine, id } });
     } catch (error) {
@@ -105,7 +108,7 @@ export class CloudLink {
   }
 
   /** The server says itself why it cannot store the news. */
-  async #tell(news: CloudNews): Promise<undefined> {
+  async #tell(news: CloudNews): Promise<void> {
     const { server, stop } = this.setup;
     const isStored = () =>
       server.hearCloud(news).then(

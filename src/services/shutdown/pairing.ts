@@ -42,9 +42,9 @@ export class Pairing {
     const isNameless = node?.instance === undefined && !node?.autoscaled && !this.matches.has(machine);
     const before = this.#unexplained.size;
     const joinedAt = fleet.machines.get(machine)?.elastic ? Infinity : (node ?? facts.agent.get(machine))?.joinedAt;
-    if (isHeard && isNameless && !(hasEnded(facts, machine) && facts.remains.get(machine)?.byUs))
+    if (isHeard && isNameless && !(hasEnded(facts, machine) && facts.remains.get(machine)?.byUs)) {
       this.#unexplained.set(machine, joinedAt ?? Infinity);
-    else this.#unexplained.delete(machine);
+    } else this.#unexplained.delete(machine);
     return this.#unexplained.size !== before;
   }
 

@@ -1,3 +1,4 @@
+import { cloudSchema, type CloudSettings } from '../../core/model/cloud-config.js';
 import { configFileSchema, fleetEntrySchema, type Config, type FleetEntry } from '../../core/model/config.js';
 import { STEPS, type Mode } from '../../core/model/states.js';
 import { DAY, HOUR } from '../../core/model/time.js';
@@ -79,4 +80,14 @@ export function someTraits(dice: Dice): Partial<Traits> {
     seesJobs: dice.chance(0.95),
     clockAhead: dice.pick([0, 0, 3, -90, HOUR, -HOUR, 400 * DAY]),
   };
+}
+
+export function someCloud(dice: Dice, fleet: FleetEntry[]): CloudSettings | undefined {
+  if (!fleet.some(({ elastic }) => elastic) || dice.chance(0.2)) return undefined;
+  return cloudSchema.parse({
+    ec2: { tag: 'fleet=simulated' },
+    window: dice.maybe(0.5, [{ closed: dice.pick(['5m', '50m']) }, { open: dice.pick(['1m', '10m']) }]),
+    bootGrace: dice.pick(['5m', '30m']),
+    idleGrace: dice.pick(['1m', '10m', '1h']),
+  });
 }

@@ -1,19 +1,7 @@
-import { cloudSchema, type CloudSettings } from '../../core/model/cloud-config.js';
-import type { FleetEntry } from '../../core/model/config.js';
 import { HOUR, MINUTE } from '../../core/model/time.js';
 import type { VirtualMachine } from '../virtual-machine.js';
 import type { Dice } from './dice.js';
 import type { World } from './world.js';
-
-export function someCloud(dice: Dice, fleet: FleetEntry[]): CloudSettings | undefined {
-  if (!fleet.some(({ elastic }) => elastic) || dice.chance(0.2)) return undefined;
-  return cloudSchema.parse({
-    ec2: { tag: 'fleet=simulated' },
-    window: dice.maybe(0.5, [{ closed: dice.pick(['5m', '50m']) }, { open: dice.pick(['1m', '10m']) }]),
-    bootGrace: dice.pick(['5m', '30m']),
-    idleGrace: dice.pick(['1m', '10m', '1h']),
-  });
-}
 
 const someJob = (dice: Dice, machine: VirtualMachine) =>
   machine.runJob('ana/burst', dice.pick([1, MINUTE, 15 * MINUTE, 2 * HOUR]));

@@ -8,9 +8,8 @@ import { Simulation } from '../simulation.js';
 import type { Deed, VirtualMachine } from '../virtual-machine.js';
 import type { Dice } from './dice.js';
 import { FaultyStore } from './faulty-store.js';
-import { someConfig, someFleet, someTraits } from './fleets.js';
+import { someCloud, someConfig, someFleet, someTraits } from './fleets.js';
 import { Mishaps } from './mishaps.js';
-import { someCloud } from './rentals.js';
 
 /** A run's course. Faults stop at `calm`, machines must be at rest by `rest`, and all must be well by `end`. */
 const START: Seconds = 1_800_000_000;
