@@ -54,7 +54,10 @@ function follow(rental: Rental, row: Row, given: Case): Turn {
   if (row.action === 'none') {
     const jobs = jobsOn(given) ?? [];
     const why = jobs.length > 0 ? `work has landed on it: ${jobs.join(', ')}` : 'it is no longer due';
-    return standDown(row.worker === 'busy' ? { ...rental, failure: undefined } : rental, why, given);
+    // A failure outlasts the wait for the next try, but not a machine that is in use again or is never due.
+    const wakeAt = (rental.failure?.retryAt ?? Infinity) + LONGEST_RETRY;
+    const isOver = row.worker === 'busy' || now >= wakeAt;
+    return { ...standDown(isOver ? { ...rental, failure: undefined } : rental, why, given), wakeAt };
   }
 
   const stop = guardOf(rental, row, given);
