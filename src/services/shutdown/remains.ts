@@ -8,14 +8,15 @@ import type { ShutdownContext } from './context.js';
 /** One that is still heard after this long has not ended, whatever the cloud said. */
 const DIES_WITHIN: Seconds = 15 * MINUTE;
 
-export const deadBy = ({ at }: Pick<Remains, 'at'>): Seconds => at + DIES_WITHIN;
+/** Only a server that is up can miss a machine. */
+export const deadBy = ({ at }: Pick<Remains, 'at'>, startedAt = at): Seconds => Math.max(at, startedAt) + DIES_WITHIN;
 
 /**
  * Follows a machine from the end of its instance until nothing of that is left. `forget` is given once, when the old
  * machine is heard no more: what an agent or a scheduler tells until then would only bring it back.
  */
 export function nextRemains(
-  { config, fleet, ledger: { facts } }: ShutdownContext,
+  { config, fleet, startedAt, ledger: { facts } }: ShutdownContext,
   machine: string,
   remains: Remains,
   now: Seconds,
@@ -35,7 +36,7 @@ export function nextRemains(
   const speaks = report !== undefined && !report.stopping && !facts.silence.get(machine);
   const isHeard =
     speaks || facts.node.get(machine)?.heard === true || facts.sight.get(WHOLE_FLEET)?.trouble !== undefined;
-  if (isHeard && !isNewBoot && now < deadBy(remains)) return { remains };
+  if (isHeard && !isNewBoot && now < deadBy(remains, startedAt)) return { remains };
   if (speaks && !isNewBoot) return {};
   const cordon = scheduled ? undefined : (remains.cordon ?? facts.repair.get(machine)?.cordon);
   // Observe mode changes no state, so what another mode began stays.

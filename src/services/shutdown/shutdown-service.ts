@@ -100,7 +100,7 @@ export class ShutdownService {
     const { remains, forget } = nextRemains(this.#context, machine, before, now);
     facts.remains.set(machine, remains);
     if (forget) ended.push(machine);
-    return remains ? deadBy(remains) : Infinity;
+    return remains ? deadBy(remains, this.#context.startedAt) : Infinity;
   }
 
   #decide(machine: string, now: Seconds): Seconds {
