@@ -57,7 +57,14 @@ export const ON_THE_SERVER: Record<string, (world: World) => void> = {
   release: forAWhile('release'),
   'mode changes': (world) => world.reload({ mode: someMode(world.dice) }),
   'config reloads': (world) => world.reload(someConfig(world.dice, world.config.fleet)),
-  'fleet is rearranged': (world) => world.reload({ fleet: someFleet(world.dice, world.config.fleet.length) }),
+  'fleet is rearranged': (world) => {
+    const { cloud, fleet } = world.config;
+    const others = someFleet(world.dice, fleet.length);
+    // A name that was shut down and is then made fixed counts as serving, like any listed machine that has not joined.
+    world.reload({
+      fleet: cloud ? others.map((entry, index) => ({ ...entry, elastic: fleet[index]?.elastic })) : others,
+    });
+  },
   'unlisted machine joins': ({ simulation, dice }) =>
     simulation.join(`new${simulation.machines.size}`).change(someTraits(dice)),
   'server crashes': (world) => world.simulation.crash(someLength(world)),
