@@ -23,7 +23,8 @@ export function nextRemains(
 ): { remains?: Remains; forget?: boolean } {
   const scheduled = config.scheduler !== 'none';
   const report = facts.agent.get(machine)?.report;
-  const isNewBoot = report !== undefined && remains.bootId !== undefined && report.bootId !== remains.bootId;
+  const canTell = remains.bootId !== undefined || facts.rental.get(machine) !== undefined;
+  const isNewBoot = report !== undefined && report.bootId !== remains.bootId && canTell;
   const member = fleet.machines.get(machine);
   const observing = poolPolicy(config, member?.pool ?? DEFAULT_POOL).mode === 'observe';
   if (!remains.byUs && facts.instance.get(remains.instance)) return {};

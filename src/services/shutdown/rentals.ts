@@ -86,10 +86,10 @@ function end(
   } else if (isListed) {
     return;
   }
-  const { report, lastReboot } = facts.agent.get(machine) ?? {};
+  const { report, lastReboot, joinedAt = -Infinity } = facts.agent.get(machine) ?? {};
   // The next instance may have joined before the cloud told of it.
-  const isSucceeded = successor && successor.id !== instance && lastReboot && lastReboot.at >= successor.launchedAt;
-  const bootId = isSucceeded ? lastReboot.fromBootId : report?.bootId;
+  const isSucceeded = successor && successor.id !== instance && (lastReboot?.at ?? joinedAt) >= successor.launchedAt;
+  const bootId = isSucceeded ? lastReboot?.fromBootId : report?.bootId;
   const unlifted = report?.cordon.by === 'us' ? `off-${now}` : undefined;
   const cordon = repair?.cordon ?? drain?.id ?? facts.remains.get(machine)?.cordon ?? unlifted;
   // A fixed machine that someone else has ended is missed like any other, so only its cordon is looked after.
