@@ -44,7 +44,7 @@ function workerOf(rental: Rental, given: Case): Row['worker'] {
   return isDrained || !isUp(given) || hasStaleHeartbeat(given) ? 'down' : 'idle';
 }
 
-export const bootEnd = ({ instance, settings }: Case) => instance.launchedAt + settings.bootGrace;
+const bootEnd = ({ instance, settings }: Case) => instance.launchedAt + settings.bootGrace;
 
 /** Brings up to date what has to be remembered of a machine: that it has joined, and since when it is idle or down. */
 export function observe(before: Rental, given: Case): Rental {
