@@ -133,4 +133,8 @@ test("Prometheus scrapes it; Alertmanager brings it dcgm-exporter's fault, and t
   await fleet.post('/v1/acts/clear', { machines: ['m1'] });
   await eventually(() => expect(told('FleethealthPage').at(-1).status).toBe('resolved'));
   expect(await fleet.signals()).toHaveLength(1);
+
+  expect((await fleet.cli('test-alerts')).code).toBe(0);
+  const tests = () => told('FleethealthPage').filter(({ labels }) => labels.name === 'test');
+  await eventually(() => expect(tests()[0].status).toBe('firing'));
 });

@@ -14,7 +14,7 @@ test.each([
   ['A=sha256//x=\r\nB=2\r\n', { A: 'sha256//x=', B: '2' }],
   ['# a note\n; another\n\n  A = 1 \n', { A: '1' }],
   ['A=old\nA=new', { A: 'new' }],
-  ['A=1 # kept', { A: '1 # kept' }],
+  ['A="1 # 2"', { A: '1 # 2' }],
   [String.raw`A='p\w $'`, { A: String.raw`p\w $` }],
   [String.raw`A="p\w\""`, { A: String.raw`p\w"` }],
   [String.raw`A=p\w`, { A: 'pw' }],
@@ -30,6 +30,14 @@ test.each([
   const { variables, found } = read(content);
   expect([variables, found]).toMatchObject([{}, [{ detail: expect.stringMatching(words) }]]);
   expect(JSON.stringify([variables, found])).not.toContain('s3cret');
+});
+
+test('a comment after a value is part of it, which is seldom meant', () => {
+  const { variables, found } = read('A=1 # why');
+  expect([variables, found]).toMatchObject([
+    { A: '1 # why' },
+    [{ detail: expect.stringContaining('comment on line 1') }],
+  ]);
 });
 
 test("a part's variables end with it", async () => {

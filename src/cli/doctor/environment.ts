@@ -22,7 +22,8 @@ export function readEnvironment(file: string): { variables: Record<string, strin
       return warn(`systemd ignores line ${index + 1} of ${file}: write NAME=VALUE, with no "export" or "sudo"`);
     }
     variables[name] = unquoted(value.trim());
-    return [];
+    if (!/^[^"']*\s#/.test(value)) return [];
+    return warn(`systemd takes the comment on line ${index + 1} of ${file} for part of ${name}: give it its own line`);
   });
   return { variables, found };
 }

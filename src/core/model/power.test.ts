@@ -23,6 +23,7 @@ test.each([
   [{ machines: 'a1', options: { password: 'sesame' } }, 'is a secret: move it to secrets'],
   [{ machines: 'a1', secrets: { password: 'sesame' } }, 'must be written as {file: PATH} or {env: NAME}'],
   [{ machines: 'a1', options: { ip: 'x\naction=off' } }, 'has a line break'],
+  [{ machines: 'a1', options: { plug: 1.1 } }, 'put it in quotes'],
   [{ machines: 'a1', options: { action: 'reboot' } }, 'is chosen by fleethealth'],
 ])('%j is refused', (entry, words) => {
   const said = check(powerSchema, [{ agent, ...entry }]).mistakes?.map((each) => describeMistake(each, 'power'));

@@ -14,6 +14,8 @@ const optionName = z
 
 const optionValue = z
   .union([z.string(), z.number(), z.boolean().transform(Number)], { error: 'is not text or a number' })
+  // YAML reads outlet 1.10 as the number 1.1, which is another machine's outlet.
+  .refine((value) => typeof value !== 'number' || Number.isInteger(value), 'is not a whole number: put it in quotes')
   .transform(String)
   .refine((text) => !/\p{Cc}/u.test(text), 'has a line break or a control character: remove it');
 
