@@ -45,11 +45,11 @@ describe('init', () => {
 });
 
 describe('doctor', () => {
-  async function ofServer(config, prepare = (_dataDir) => {}) {
+  async function ofServer(config, prepare = undefined) {
     const dir = scratch();
     writeFileSync(join(dir, 'server.yaml'), JSON.stringify(config));
     mkdirSync(join(dir, 'data'));
-    prepare(join(dir, 'data'));
+    prepare?.(join(dir, 'data'));
     return doctor(['server', '--config', join(dir, 'server.yaml'), '--data-dir', join(dir, 'data')]);
   }
   const lopsided = [{ name: 'big', gpus: 8 }, { name: 'small-[1-4]' }];

@@ -96,8 +96,9 @@ async function checkToken(server: URL, { dataDir, name }: AgentPlaces): Promise<
   const isKnown = async (path: string, token: string) => (await knock(server, path, token)).status === 400;
   if (await isKnown(SYNC_PATH, new AgentToken(dataDir, name).value)) return ok(`it is enrolled as ${name}`);
   const joinToken = process.env.FLEETHEALTH_JOIN_TOKEN?.trim();
-  if (joinToken && (await isKnown(ENROL_PATH, joinToken)))
+  if (joinToken && (await isKnown(ENROL_PATH, joinToken))) {
     return ok(`it is not enrolled yet, and its join token is good`);
+  }
   const cause = joinToken ? 'the server does not know FLEETHEALTH_JOIN_TOKEN' : 'FLEETHEALTH_JOIN_TOKEN is not set';
   return fail(`${name} is not enrolled, and ${cause}: "fleethealth token join" on the server prints it`);
 }

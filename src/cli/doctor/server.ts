@@ -90,7 +90,7 @@ function secretFiles({ alerts, power }: Config, machines: readonly { name: strin
 async function checkStore(config: Config, folder: ServerFolder): Promise<Checkup> {
   const postgres = await namedPostgres(config.store, folder);
   if (postgres) {
-    await postgres.open(async (database) => void (await formatOf(database))).finally(() => postgres.close());
+    await postgres.open((database) => formatOf(database).then(() => undefined)).finally(() => postgres.close());
     return ok(`${postgres.name} can be used`);
   }
   const path = folder.file('fleethealth.db');

@@ -20,8 +20,9 @@ export function testReceivers(
     for (const body of testBodies(receiver.type, incident, fleet)) {
       failure ??= (await setup.receivers.send(receiver, body, deadline))?.failure;
     }
-    if (failure !== undefined && deadline.aborted)
+    if (failure !== undefined && deadline.aborted) {
       failure = `the test did not end within ${formatDuration(TEST_WITHIN)}`;
+    }
     setup.log.info(`receiver ${name}, tested by ${by}: ${failure ?? 'it accepted'}`);
     return { name, kind: incident.kind, failure };
   });
