@@ -1,14 +1,23 @@
 // Makes an archive of the built package, its dependencies and the Node that runs this, for machines that have no Node.
 // Usage: node scripts/bundle.js [FOLDER]
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const LAUNCHER = `#!/bin/sh
 home=$(dirname "$(readlink -f "$0")")/..
-exec "$home/node/node" "$home/dist/cli/main.js" "$@"
+exec "$home/node/node" "$home/node/fleethealth" "$@"
 `;
 
 const root = fileURLToPath(new URL('..', import.meta.url));
@@ -38,6 +47,8 @@ try {
   copyFileSync(node, join(home, 'node/node'));
   if (licence) copyFileSync(licence, join(home, 'node/LICENSE'));
   else console.error(`Node's licence is not beside ${node}: add it before you pass the archive on.`);
+  // Started by this name, as npm's link starts it, it suggests commands that need no `node` on the PATH.
+  symlinkSync('../dist/cli/main.js', join(home, 'node/fleethealth'));
   writeFileSync(join(home, 'bin/fleethealth'), LAUNCHER, { mode: 0o755 });
 
   const archive = resolve(process.argv[2] ?? root, `fleethealth-${version}-${process.platform}-${process.arch}.tar.gz`);
