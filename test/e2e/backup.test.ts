@@ -73,6 +73,33 @@ test.for(['restore', 'a plain copy'])(
   },
 );
 
+fleetTest('a machine that was quarantined after the backup stays out of service', async (startFleet) => {
+  const fleet = await startFleet({ ladder: ['reset-gpu'] }, { agents: ['known', 'sound'] });
+  const file = join(fleet.folder, 'backup');
+  await fleet.cli('backup', file, '--data-dir', fleet.dataDir);
+  const faulty = [fleet.machines.known, await fleet.join('new')];
+  for (const machine of faulty) {
+    machine.fail('reset-gpu');
+    machine.log(xidLine(48));
+    await fleet.reaches(machine.name, 'Quarantined');
+  }
+  await Promise.all([fleet.killServer(), fleet.machines.new.kill()]);
+  copyFileSync(file, join(fleet.dataDir, 'fleethealth.db'));
+  await fleet.startServer();
+  await fleet.post('/v1/acts/resume');
+  await fleet.machines.new.start();
+
+  for (const machine of faulty) {
+    await fleet.reaches(machine.name, { state: 'Cordoned', waiting: { for: 'approval' } });
+    await machine.idles(2);
+    expect(machine.calls()).toEqual(['cordon', 'drain', 'reset-gpu']);
+  }
+  await fleet.reaches('sound', { state: 'Healthy', agent: 'up' });
+  await fleet.post('/v1/acts/clear', { machines: ['known'] });
+  await fleet.machines.known.called(['cordon', 'drain', 'reset-gpu', 'uncordon']);
+  await fleet.reaches('known', 'Healthy');
+});
+
 fleetTest('backup and restore overwrite nothing but an earlier backup', async (startFleet) => {
   const fleet = await startFleet();
   const [file, notes, other] = ['backup', 'notes', 'other'].map((name) => join(fleet.folder, name));

@@ -19,6 +19,8 @@ export interface AgentFacts {
   lastReboot?: { fromBootId: string; at: Seconds };
   /** Its last clean shutdown. */
   stopped?: Span;
+  /** The time of the last restore since which it has said how its cordon is. */
+  heardAfterRestore?: Seconds;
 }
 
 export interface Pause {
@@ -133,6 +135,9 @@ export type Facts<Own extends keyof FactTypes = never> = {
 };
 
 export const WHOLE_FLEET = 'fleet';
+
+/** In `since`: the last restore. */
+export const RESTORED = 'restored';
 
 /** It stands for as long as the control plane suspects itself. */
 export const SELF_DOUBT_PAGE = 'fleet-silent';

@@ -1,5 +1,5 @@
 import { Failure } from '../model/errors.js';
-import { Ledger, WHOLE_FLEET, type Changes, type Fact } from '../model/ledger.js';
+import { Ledger, RESTORED, WHOLE_FLEET, type Changes, type Fact } from '../model/ledger.js';
 import type { Repair } from '../model/repair.js';
 import { formatDuration, MINUTE, type Seconds } from '../model/time.js';
 import { stay, transition, type Move } from './moves.js';
@@ -15,12 +15,13 @@ export function restoration(stored: Fact[], madeAt: Seconds, now: Seconds): Chan
     );
   }
   const ledger = new Ledger(stored);
-  const { pause, epoch, rendezvous, tenants, repair } = ledger.facts;
+  const { pause, epoch, rendezvous, tenants, repair, since } = ledger.facts;
   const by = 'restore';
   const reason = `the store is from a backup of ${new Date(Math.floor(madeAt) * 1000).toISOString().replace('.000', '')}`;
   pause.set(WHOLE_FLEET, { ...pause.get(WHOLE_FLEET), at: now, by, reason });
   ledger.log({ at: now, type: 'act', act: 'pause', by, reason: `pause by ${by}: ${reason}` });
 
+  since.set(RESTORED, now);
   for (const [machine, stored] of [...repair.entries()]) {
     if (stored.verdictId === undefined) continue;
     const move = suspend(stored, machine, reason, now);

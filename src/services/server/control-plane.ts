@@ -25,6 +25,7 @@ import { ShutdownService } from '../shutdown/shutdown-service.js';
 import { dismiss, forgetInstance } from './departures.js';
 import { enrol, revokeAgents } from './enrolment.js';
 import { claimCordon, openSight, recordNews, type SchedulerNews } from './nodes.js';
+import { keepRestoredCordons } from './restored-cordons.js';
 import { forgetMachine, placeSignal, recordReport } from './roster.js';
 import { actOnToken } from './tokens.js';
 
@@ -149,6 +150,7 @@ export class ControlPlane {
     for (const signal of classified) ledger.journal(signal);
     this.#health.step({ signals: classified, heard, lost }, now);
     for (const machine of scheduler?.nodes.keys() ?? []) this.#checkCordon(machine, now);
+    keepRestoredCordons({ context: this.context, controller: this.controller, health: this.#health }, heard, now);
     this.#jobs.hear(launchers, now);
     const outcomes = acts.map((act) => this.#act(act, now));
 

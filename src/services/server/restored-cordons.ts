@@ -1,0 +1,33 @@
+import { RESTORED, type Ledger } from '../../core/model/ledger.js';
+import type { Seconds } from '../../core/model/time.js';
+import { cordon } from '../../core/repair/moves.js';
+import { repairOf, situationOf, type ControllerContext } from '../controller/context.js';
+import type { Controller } from '../controller/controller.js';
+import type { HealthService } from '../health/health-service.js';
+
+interface Parts {
+  context: ControllerContext & { ledger: Ledger };
+  controller: Controller;
+  health: HealthService;
+}
+
+/**
+ * On plain hosts an agent lifts a cordon that is not ordered. So after a restore, a machine that was found faulty since
+ * the backup would go back to work, unless the cordon in its agent's first report is kept for a person to judge.
+ */
+export function keepRestoredCordons({ context, controller, health }: Parts, heard: string[], now: Seconds): void {
+  const { facts } = context.ledger;
+  const restoredAt = facts.since.get(RESTORED);
+  if (restoredAt === undefined || context.config.scheduler !== 'none') return;
+  for (const machine of heard) {
+    const agent = facts.agent.get(machine);
+    if (!agent || agent.heardAfterRestore === restoredAt || agent.report.cordon.by === 'unknown') continue;
+    facts.agent.set(machine, { ...agent, heardAfterRestore: restoredAt });
+    const repair = repairOf(context, machine);
+    if (agent.report.cordon.by !== 'us' || repair.cordon !== undefined || repair.state === 'Retired') continue;
+    health.adopt(machine, undefined, now);
+    const situation = situationOf(context, machine, now);
+    const kept = { ...repair, verdictId: situation.verdict?.id, restored: true };
+    controller.apply(machine, cordon(kept, 'it was cordoned after the backup was made', situation));
+  }
+}
