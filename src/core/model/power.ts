@@ -38,8 +38,9 @@ const entry = z
     const complain = (message: string) => context.addIssue({ code: 'custom', message });
     if (machines && each) return complain('has both machines and each: keep one');
     if (machines?.length === 1 || (!each && Object.values(options).some((value) => value.includes(MACHINE)))) return;
-    if (!each)
+    if (!each) {
       return complain(`would switch the same port for every machine: put ${MACHINE} in an option, or use each`);
+    }
     const seen = new Map<string, string>();
     for (const [machine, own] of Object.entries(each)) {
       const port = JSON.stringify(Object.entries({ ...options, ...own }).sort()).replaceAll(MACHINE, machine);

@@ -20,8 +20,9 @@ export function cordoned(repair: Repair, situation: Accused): Move {
 function approval(repair: Repair, situation: Accused): Hold | undefined {
   if (repair.approved) return undefined;
   const hold = (reason: string): Hold => ({ for: 'approval', reason, pageAfter: PAGE_AFTER });
-  if (repair.restored)
+  if (repair.restored) {
     return hold('the store is from a backup, so it needs a person: clear it if it is sound, or approve');
+  }
   if (repair.evicted) return undefined;
   if (situation.mode === 'approve') return hold('the mode is approve, so its drain needs a person');
   if (!restsOnOldFaults(repair, situation)) return undefined;

@@ -5,14 +5,14 @@ import { powerCycle } from './power-cycle.js';
 const POWER = [{ agent: ['fence_dummy'], options: { plug: '{machine}' } }];
 
 /** A fleet whose power switch works unless `answer` says otherwise. */
-async function powered(settings = {}, answer = (_action) => undefined, names = undefined) {
+async function powered(settings = {}, answer = undefined, names = undefined) {
   const calls = [];
   const steps = {
     'power-cycle': (call) =>
       powerCycle(async (action) => {
         const wasOff = calls.at(-1) === `off ${call.machine}`;
         calls.push(`${action} ${call.machine}`);
-        const code = await answer(action);
+        const code = await answer?.(action);
         if (action === 'on' && code === undefined) fleet.boot(call.machine);
         return { how: 'exited', code: code ?? (action === 'status' && wasOff ? 2 : 0), output: '' };
       }, call),
