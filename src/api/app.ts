@@ -9,7 +9,7 @@ import { admit, bearerOf, identify, type Caller, type Role, type Tokens, type Vo
 import { agentRoutes } from './agent-routes.js';
 import { alertmanagerRoutes } from './alertmanager-routes.js';
 import { dashboardRoutes } from './dashboard-routes.js';
-import { bodyText, hangUpSignal } from './incoming.js';
+import { authorizationOf, bodyText, hangUpSignal } from './incoming.js';
 import { jobRoutes } from './job-routes.js';
 import { parseBody } from './json-body.js';
 import { metricsRoutes } from './metrics-routes.js';
@@ -18,7 +18,7 @@ import { parsed, Problem } from './problems.js';
 import { RateLimit } from './rate-limit.js';
 import { readRoutes } from './read-routes.js';
 import { receiverRoutes } from './receiver-routes.js';
-import type { Backend } from './route.js';
+import type { Backend, Route } from './route.js';
 import { tokenRoutes } from './token-routes.js';
 import { writeRoutes } from './write-routes.js';
 
@@ -39,7 +39,7 @@ export function createApp(
   { tokens, vouch, log, version }: { tokens: Tokens; vouch?: Vouch; log: Log; version: string },
 ): Hono {
   const app = new Hono();
-  const { server } = backend;
+  const { server, journal } = backend;
   const rate = new RateLimit();
   async function callerOf(role: Role, header: string | undefined): Promise<Caller> {
     const token = bearerOf(header);
@@ -57,22 +57,20 @@ export function createApp(
     return caller;
   }
 
+  /** It does not await the route, so that a request which is held for long does not keep its body in memory. */
+  async function perform(route: Route, context: Context): Promise<unknown> {
+    const { raw } = context.req;
+    const node = context.env as HttpBindings | undefined;
+    const caller = route.role === 'anyone' ? undefined : await callerOf(route.role, authorizationOf(raw, node));
+    const body = route.body && signedBy(caller, parsed(route.body, parseBody(await bodyText(raw, node)), 'the body'));
+    const query = route.query && parsed(route.query, queryOf(context), 'the query');
+    const name = context.req.param('name') ?? '';
+    return route.handle({ server, journal, body, query, name, caller, hungUp: hangUpSignal(raw, node) });
+  }
+
   for (const route of ROUTES) {
     app.on(route.method, route.path.replace('{name}', ':name'), async (context) => {
-      const { req } = context;
-      const node = context.env as HttpBindings | undefined;
-      const caller = route.role === 'anyone' ? undefined : await callerOf(route.role, req.header('authorization'));
-      const body = route.body && parsed(route.body, parseBody(await bodyText(req.raw, node)), 'the body');
-      const query = route.query && parsed(route.query, queryOf(context), 'the query');
-      const name = req.param('name') ?? '';
-      const result = await route.handle({
-        ...backend,
-        body: signedBy(caller, body),
-        query,
-        name,
-        caller,
-        hungUp: hangUpSignal(req.raw, node),
-      });
+      const result = await perform(route, context);
       if (result instanceof Response) return result;
       const { status = 200, produces = 'text/plain; charset=utf-8' } = route;
       if (typeof result === 'string') return context.body(result, status, { 'content-type': produces });

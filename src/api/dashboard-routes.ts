@@ -4,8 +4,8 @@ import { codeOf } from '../core/model/errors.js';
 import { duration } from '../core/model/fields.js';
 import { overviewView, trendView, type OverviewView } from '../core/model/overview-views.js';
 import { Overview } from '../services/overview/overview.js';
-import { viewStatus } from '../services/server/views.js';
 import { ROLES } from './access.js';
+import { liveStatus } from './live-status.js';
 import { Problem } from './problems.js';
 import { route } from './route.js';
 
@@ -61,8 +61,7 @@ export const dashboardRoutes = [
     handle({ server, caller, query }): OverviewView {
       const now = server.now();
       const overview = Overview.of(server.plane);
-      const status = viewStatus(server.plane, now);
-      if (server.configRefusal) status.warnings.unshift(server.configRefusal);
+      const status = liveStatus(server);
       const you = { owner: caller?.owner, mayAct: ROLES.operator.admits.some((role) => role === caller?.role) };
       return { now, you, status, trendChangedAt: overview.trend.changedAt, ...overview.machines(query.after, now) };
     },

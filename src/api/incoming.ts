@@ -1,26 +1,38 @@
 import type { HttpBindings } from '@hono/node-server';
+import { Readable } from 'node:stream';
 import { LIMITS } from '../core/model/limits.js';
 import { Problem } from './problems.js';
 
-// These use Node's own request where there is one. Touching the body or the signal of the web `Request` builds its
-// streams, which costs more than all the rest of a heartbeat.
+// These use Node's own request where there is one. Touching the headers, body or signal of the web `Request` builds
+// it, which costs more than all the rest of a heartbeat.
 
-export async function bodyText(request: Request, node: HttpBindings | undefined): Promise<string> {
-  const tooLarge = () => new Problem(413, `the body is over ${LIMITS.requestBytes / 2 ** 20} MiB: send it in parts`);
-  if (Number(node?.incoming.headers['content-length']) > LIMITS.requestBytes) throw tooLarge();
-  const source = node ? node.incoming.iterator({ destroyOnReturn: false }) : (request.body ?? []);
-  const chunks: Uint8Array[] = [];
-  let bytes = 0;
-  try {
-    for await (const chunk of source as AsyncIterable<Uint8Array>) {
-      if ((bytes += chunk.length) > LIMITS.requestBytes) break;
-      chunks.push(chunk);
-    }
-  } catch {
-    throw new Problem(400, 'the body was cut off: send it again');
-  }
-  if (bytes > LIMITS.requestBytes) throw tooLarge();
-  return UTF_8.decode(Buffer.concat(chunks));
+export function authorizationOf(request: Request, node: HttpBindings | undefined): string | undefined {
+  return node ? node.incoming.headers.authorization : (request.headers.get('authorization') ?? undefined);
+}
+
+const tooLarge = () => new Problem(413, `the body is over ${LIMITS.requestBytes / 2 ** 20} MiB: send it in parts`);
+const cutOff = () => new Problem(400, 'the body was cut off: send it again');
+
+export function bodyText(request: Request, node: HttpBindings | undefined): Promise<string> {
+  return new Promise((resolve, reject) => {
+    if (Number(node?.incoming.headers['content-length']) > LIMITS.requestBytes) throw tooLarge();
+    const source = node?.incoming ?? Readable.from(request.body ?? []);
+    if (source.destroyed) throw cutOff();
+    const chunks: Uint8Array[] = [];
+    let bytes = 0;
+    const take = (chunk: Uint8Array) => {
+      if ((bytes += chunk.length) <= LIMITS.requestBytes) chunks.push(chunk);
+      else end(tooLarge());
+    };
+    const fail = () => end(cutOff());
+    // A request that is held must not keep its body through these listeners.
+    const end = (problem?: Problem) => {
+      source.off('data', take).off('error', fail).off('end', end);
+      if (problem) reject(problem);
+      else resolve(UTF_8.decode(Buffer.concat(chunks)));
+    };
+    source.on('data', take).on('error', fail).on('end', end);
+  });
 }
 
 const UTF_8 = new TextDecoder();

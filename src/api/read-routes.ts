@@ -3,7 +3,8 @@ import { machineNames } from '../core/model/fields.js';
 import { LIMITS } from '../core/model/limits.js';
 import * as views from '../core/model/views.js';
 import { viewGrounds } from '../services/overview/grounds.js';
-import { viewMachine, viewMachineInFull, viewStatus } from '../services/server/views.js';
+import { viewMachine, viewMachineInFull } from '../services/server/views.js';
+import { liveStatus } from './live-status.js';
 import { Problem } from './problems.js';
 import { listingOf, requireMachines, route } from './route.js';
 
@@ -71,14 +72,7 @@ export const readRoutes = [
     summary: 'The fleet in sum: mode, budget, capacity, blames and open pages',
     role: 'viewer',
     response: views.statusView,
-    handle({ server }) {
-      const status = viewStatus(server.plane, server.now());
-      if (server.configRefusal) status.warnings.unshift(server.configRefusal);
-      const receivers = server.couriers?.view(server.plane.context.ledger.facts) ?? [];
-      const alerting = [...receivers.map(({ warning }) => warning), server.tally.warning(server.now())];
-      status.warnings.push(...alerting.filter((warning) => warning !== undefined));
-      return status;
-    },
+    handle: ({ server }) => liveStatus(server),
   }),
   route({
     method: 'get',

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { setFlagsFromString } from 'node:v8';
 import { ServerFolder } from '../adapters/files/server-folder.js';
 import { lockFile, openSqlite } from '../adapters/sql/sqlite.js';
 import { standbyAnswer } from '../api/standby.js';
@@ -41,6 +42,8 @@ async function serve(options: Options): Promise<void> {
   if (address.mistakes) {
     throw new InputError(address.mistakes.map((mistake) => describeMistake(mistake, '--listen')).join('\n'));
   }
+  // Each held request outlives the young heap. Left alone, V8 lets their remains grow to several times the live heap.
+  setFlagsFromString('--heap-growing-percent=30');
   const config = new LiveConfig(options.config);
   const log = createLog();
   const stop = new AbortController();

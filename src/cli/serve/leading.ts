@@ -5,6 +5,7 @@ import type { Server } from '../../services/server/server.js';
 import { keepLeaderLabel } from './in-pod.js';
 import { followCloud } from './cloud.js';
 import type { LiveConfig } from './live-config.js';
+import { watchOpenFiles } from './open-files.js';
 import { followScheduler } from './scheduler.js';
 import { runServerSteps } from './steps.js';
 
@@ -26,6 +27,7 @@ export const DUTIES: ((leading: Leading) => void | Promise<void>)[] = [
   ({ config, server, signal }) => config.feed(server, signal),
   ({ server, config, signal }) => runServerSteps(server, config, signal),
   ({ server, config, log, signal }) => followScheduler(server, config, log, signal),
+  ({ server, log, signal }) => watchOpenFiles(server, log, signal),
   ({ log, signal }) => keepLeaderLabel(log, signal),
   ({ server, config, log, signal }) => followCloud(server, config, log, signal),
   ({ journal, config, server: { now }, log, signal }) =>

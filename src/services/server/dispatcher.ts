@@ -14,6 +14,11 @@ export class Dispatcher {
     for (const release of this.#held.get(machine) ?? []) release();
   }
 
+  /** Whether that is the version of the machine's latest answer. */
+  isCurrent(machine: string, knownVersion: string | undefined): boolean {
+    return knownVersion !== undefined && this.#latest.get(machine)?.version === knownVersion;
+  }
+
   async answer(
     machine: string,
     knownVersion: string | undefined,

@@ -20,10 +20,20 @@ export function isImpostor(facts: Facts, machine: string, report: Report): boole
   return known?.lastReboot?.fromBootId === report.bootId && !known.report.stopping && !facts.silence.get(machine);
 }
 
+function reportToKeep(known: AgentFacts | undefined, sent: Report): Report {
+  const hardware = rememberHardware(known?.report.hardware, sent.hardware);
+  return hardware === sent.hardware ? sent : { ...sent, hardware };
+}
+
+/** Whether the report, or that one has come at all, changes a fact. */
+export function isNews(facts: Facts, machine: string, sent: Report): boolean {
+  const known = facts.agent.get(machine);
+  return facts.silence.get(machine) !== undefined || !deepEqual(known?.report, reportToKeep(known, sent));
+}
+
 export function recordReport(facts: Facts<'agent'>, machine: string, sent: Report, now: Seconds): void {
   const known = facts.agent.get(machine);
-  const hardware = rememberHardware(known?.report.hardware, sent.hardware);
-  const report = hardware === sent.hardware ? sent : { ...sent, hardware };
+  const report = reportToKeep(known, sent);
   if (deepEqual(known?.report, report)) return;
   const agent: AgentFacts = { joinedAt: now, ...known, report };
   if (known && known.report.bootId !== report.bootId) agent.lastReboot = { fromBootId: known.report.bootId, at: now };

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Act, ActOutcome } from '../../core/model/act.js';
 import type { CloudNews } from '../../core/model/cloud.js';
 import type { Config } from '../../core/model/config.js';
@@ -20,7 +21,7 @@ import { ControlPlane, noInputs, type Inputs, type PassResult, type Tenure } fro
 import { Dispatcher } from './dispatcher.js';
 import type { SchedulerNews } from './nodes.js';
 import { Presence } from './presence.js';
-import { isImpostor, receivedSignal } from './roster.js';
+import { isImpostor, isNews, receivedSignal } from './roster.js';
 import { Tally } from './tally.js';
 
 /** The request may or may not have been kept, and is to be tried again. */
@@ -49,6 +50,11 @@ interface Batch {
 }
 
 const LONGEST_RETRY: Seconds = 5;
+/**
+ * After a pass the server only listens, for this many times as long. Node accepts one connection in each turn of its
+ * loop, so without that a storm would have a pass and a commit for every fault.
+ */
+const LISTENING = { times: 4, longest: 0.1 };
 
 /**
  * Drives the control plane in real time. Whatever arrives during a pass goes into the next, and is answered after its
@@ -64,6 +70,8 @@ export class Server {
   readonly tally = new Tally();
   /** Why the config file on disk is not the one in force. */
   configRefusal: string | undefined;
+  /** What its host lacks for a fleet of this size. */
+  hostWarning: string | undefined;
   /** Names the jobs behind signals that name only a pod. */
   attribute: ((signals: Signal[]) => Promise<Signal[]>) | undefined;
 
@@ -80,6 +88,7 @@ export class Server {
   #running: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
   #awakeAt: Seconds;
+  #listenUntil: Seconds = -Infinity;
   #stopped = false;
 
   static async start(setup: ServerSetup): Promise<Server> {
@@ -119,7 +128,8 @@ export class Server {
     hungUp: AbortSignal,
   ): Promise<SyncResponse> {
     const now = this.now();
-    if (isImpostor(this.plane.context.ledger.facts, machine, report)) {
+    const { facts } = this.plane.context.ledger;
+    if (isImpostor(facts, machine, report)) {
       throw new NameInUse(
         `an agent in another boot answers as ${machine}: if this is a second machine, give it a --name of its own`,
       );
@@ -127,12 +137,20 @@ export class Server {
     this.#presence.heard(machine, now);
     let received = signals.map((signal) => receivedSignal(signal, { machine, sentAt }, now));
     if (this.attribute && received.some(({ pod }) => pod)) received = await this.attribute(received);
-    await this.#submit((inputs) => {
+    const add = (inputs: Inputs) => {
       inputs.reports.push({ machine, report });
       inputs.signals.push(...received);
-    });
-    const atOnce = signals.length > 0 || report.stopping === true || this.#stopped;
-    const answer = await this.#dispatcher.answer(machine, atOnce ? undefined : knownVersion, hungUp);
+    };
+    const heldFor = () => (signals.length > 0 || report.stopping || this.#stopped ? undefined : knownVersion);
+    // Nearly all requests have nothing to tell or to hear. They join the next pass, and neither start nor await it.
+    if (this.#dispatcher.isCurrent(machine, heldFor()) && !isNews(facts, machine, report)) add(this.#batch.inputs);
+    else await this.#submit(add);
+    return this.#answer(machine, heldFor(), hungUp);
+  }
+
+  /** Apart from `sync`, so that the report is not in memory while the request is held. */
+  async #answer(machine: string, knownVersion: string | undefined, hungUp: AbortSignal): Promise<SyncResponse> {
+    const answer = await this.#dispatcher.answer(machine, knownVersion, hungUp);
     if (!answer) throw new Unavailable(this.#trouble);
     return answer;
   }
@@ -206,7 +224,8 @@ export class Server {
     clearTimeout(this.#timer);
     do {
       // Requests that have already arrived join this pass.
-      await new Promise((resolve) => setImmediate(resolve));
+      const wait = this.#listenUntil - this.now();
+      await (wait > 0 ? sleep(wait * 1000) : nextTurn());
       const batch = this.#batch;
       this.#batch = { inputs: noInputs(), waiters: [] };
       try {
@@ -228,6 +247,7 @@ export class Server {
     const now = this.now();
     const config = this.#config;
     const { after } = config.rules.silence;
+    const heartbeat = heartbeatInterval(config);
     // A server that was frozen, or had no store, has not been listening: it starts afresh, and so does everyone's silence.
     const wasAway = !this.#plane || now - this.#awakeAt > after / 2;
     if (wasAway) this.#tenure = { ...this.#tenure, startedAt: now };
@@ -241,18 +261,19 @@ export class Server {
       );
     }
 
-    const result = await plane.pass({ ...inputs, lost: this.#presence.takeLost(now - after) }, now);
+    const result = await plane.pass({ ...inputs, lost: this.#presence.takeLost(now - after, now - heartbeat) }, now);
     this.#plane = plane;
     this.#awakeAt = now;
     Overview.of(plane).follow(now);
-    const heartbeat = heartbeatInterval(config);
     for (const [machine, orders] of result.orders) {
       this.#dispatcher.publish(machine, { heartbeat, xids: config.xids, orders });
     }
     for (const machine of result.forgotten) this.#dispatcher.forget(machine);
     this.jobs.publish(result.jobs);
     this.couriers?.publish(config.alerts, plane.context.ledger.facts, result.dropped);
-    this.tally.pass(result, this.now() - now);
+    const length = this.now() - now;
+    this.tally.pass(result, length);
+    this.#listenUntil = now + length + Math.min(length * LISTENING.times, LISTENING.longest);
     for (const follower of this.#followers) follower(result);
     for (const { reason, ...decision } of result.decisions) {
       this.#setup.log[decision.type === 'page' ? 'warn' : 'info']({ decision }, reason);

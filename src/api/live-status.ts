@@ -1,0 +1,13 @@
+import type { StatusView } from '../core/model/views.js';
+import type { Server } from '../services/server/server.js';
+import { viewStatus } from '../services/server/views.js';
+
+/** The status, with the warnings that only a running server has. */
+export function liveStatus(server: Server): StatusView {
+  const { plane, couriers, tally, configRefusal, hostWarning } = server;
+  const now = server.now();
+  const status = viewStatus(plane, now);
+  const receivers = couriers?.view(plane.context.ledger.facts).map(({ warning }) => warning) ?? [];
+  const warnings = [configRefusal, hostWarning, ...status.warnings, ...receivers, tally.warning(now)];
+  return { ...status, warnings: warnings.filter((warning) => warning !== undefined) };
+}
