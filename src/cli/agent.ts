@@ -2,6 +2,7 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import { hostname } from 'node:os';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { setFlagsFromString } from 'node:v8';
 import { httpServer } from '../adapters/agent-client/http-server.js';
 import { LocalCommands } from '../adapters/agent-commands/local-commands.js';
 import { AgentToken } from '../adapters/agent-store/agent-token.js';
@@ -52,6 +53,8 @@ export function define(command: Command): void {
 }
 
 async function start({ server, name, config: configPath, dataDir, log: logPath }: Options): Promise<void> {
+  // Left alone, V8 answers a flood of lines with a young heap as large as all the rest of the agent.
+  setFlagsFromString('--semi-space-growth-factor=1 --optimize-for-size');
   const stop = shutdownSignal();
   if (!isMachineName(name)) throw new InputError(`"${name}" is not a machine name: give --name, and ${NAME_RULE}`);
   const config = configPath === undefined ? {} : await readConfig(configPath);

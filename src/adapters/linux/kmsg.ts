@@ -6,7 +6,7 @@ import type { LogEntry, LogReader } from '../../ports/agent.js';
 export const KMSG = '/dev/kmsg';
 
 const RECORDS_PER_READ = 1000;
-const PEEK_EVERY_MS = 100;
+export const PEEK_EVERY_MS = 100;
 /** The priorities above these have a facility that only user space can write with. */
 const KERNEL_PRIORITIES = 8;
 

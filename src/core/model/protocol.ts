@@ -42,6 +42,7 @@ export interface Report {
   /** It has a `drain` action, so jobs can be made to leave. */
   canEvict: boolean;
   gpus?: number;
+  /** Where it is left out, the server keeps what it has. */
   hardware?: Hardware;
   cordon: CordonReport;
   /** What uses the GPUs, in words. Given only under a cordon or `watchJobs`, and only when it is known. */

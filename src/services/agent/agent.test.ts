@@ -49,7 +49,7 @@ function world(facts = {}) {
     gpus: {
       name: 'gpus',
       expectations: () => ({}),
-      identities: () => [],
+      identities: () => it.identities ?? [],
       read: () => ({ sightings: it.sightings.splice(0), more: false }),
     },
     workloads: { rememberHolders: async () => undefined, jobOf: async () => undefined, gpuUsers: async () => it.users },
@@ -201,4 +201,20 @@ test('the old lines of a log that the agent is newly given keep their age', asyn
   it.lines.push({ key: '1', text: '2020-01-01T00:00:00Z gpu-1 kernel: NVRM: Xid (PCI:0000:3b:00): 48, x', backlog });
   await it.start();
   expect(it.requests.flatMap(({ signals }) => signals)).toMatchObject([{ bootId: 'earlier' }]);
+});
+
+test('the hardware is told at first, when it changes, with new orders and after a failure, and not in between', async () => {
+  const it = world({ identities: [{ uuid: 'GPU-1' }] });
+  const toldAfter = async (change) => {
+    Object.assign(it, change, { requests: [] });
+    await pass(5);
+    return it.requests.flatMap(({ report }) => report.hardware?.gpus.map(({ uuid }) => uuid) ?? []);
+  };
+  it.start();
+  expect(await toldAfter({})).toEqual(['GPU-1']);
+  expect(await toldAfter({})).toEqual([]);
+  expect(await toldAfter({ identities: [{ uuid: 'GPU-2' }] })).toEqual(['GPU-2']);
+  expect(await toldAfter({ orders: { state: 'Held' } })).toEqual(['GPU-2']);
+  await toldAfter({ down: true });
+  expect(await toldAfter({ down: false })).toEqual(['GPU-2']);
 });

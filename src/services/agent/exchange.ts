@@ -1,7 +1,7 @@
 import { marksLeft } from '../../core/agent/marks.js';
 import { Refusals } from '../../core/agent/refusals.js';
 import { nextBatch } from '../../core/agent/spool.js';
-import type { AgentSignal, Report, SyncRequest, SyncResponse } from '../../core/model/protocol.js';
+import type { AgentSignal, Hardware, Report, SyncRequest, SyncResponse } from '../../core/model/protocol.js';
 import { HOUR, type Seconds } from '../../core/model/time.js';
 import { Pacer } from '../../core/traffic/pacer.js';
 import type { Answer, Server } from '../../ports/agent.js';
@@ -25,6 +25,8 @@ export class Exchange {
   #version?: string;
   #failure?: string = 'not tried yet';
   #sentReport?: string;
+  /** The hardware that the server had when it gave the present `#version`. */
+  #knownHardware?: Hardware;
   /** The request in flight, and whether the server may be holding it. */
   #request?: { abort: AbortController; mayBeHeld: boolean };
 
@@ -69,6 +71,8 @@ export class Exchange {
     this.#request = undefined;
 
     if (answer.response) {
+      const isSame = answer.response.version === this.#version;
+      this.#knownHardware = request.report.hardware ?? (isSame ? this.#knownHardware : undefined);
       this.#accept(answer.response, signals);
       const wait = sentAt + SHORTEST_IDLE_ROUND - this.state.now;
       if (mayBeHeld && this.#version === request.knownVersion && wait > 0) await this.#news.sleep(wait);
@@ -86,6 +90,9 @@ export class Exchange {
     // The server judges a task by the signals before its end.
     if (report.task && !isAllSent) report.task = { id: report.task.id, status: 'running' };
     this.#sentReport = JSON.stringify(report);
+    // It is most of a report and hardly ever changes, so it is repeated only after new orders or a failure.
+    const isKnown = JSON.stringify(report.hardware) === JSON.stringify(this.#knownHardware);
+    if (isKnown && this.#version !== undefined) delete report.hardware;
     const dated = signals.map((signal) => ({ ...signal, at: bootedAt + signal.at })).sort((a, b) => a.at - b.at);
     const knownVersion = isAllSent ? this.#version : undefined;
     return { request: { machine, sentAt: bootedAt + uptime, report, signals: dated, knownVersion }, signals };
