@@ -1,17 +1,13 @@
 // The gateway beside HAProxy and a bare undici proxy, under wrk, on loopback. Needs Linux: apt install haproxy wrk.
-import { execFileSync, spawn, spawnSync } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
-import { loadavg, tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { execFileSync, spawnSync } from 'node:child_process';
+import { loadavg } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { printTable } from '../dist/cli/output.js';
+import { cpuSeconds, freePort, MAIN, start, written } from './support/processes.js';
 
 const ROUNDS = 5;
 const CONNECTIONS = 64;
-const TICKS_PER_SECOND = Number(execFileSync('getconf', ['CLK_TCK']));
 
 for (const program of ['haproxy', 'wrk']) {
   if (!spawnSync(program, ['-v']).error) continue;
@@ -19,24 +15,12 @@ for (const program of ['haproxy', 'wrk']) {
   process.exit(1);
 }
 
-const folder = mkdtempSync(join(tmpdir(), 'fleethealth-bench-'));
 const beside = (path) => fileURLToPath(new URL(path, import.meta.url));
-const children = [];
-
-function written(name, text) {
-  writeFileSync(join(folder, name), text);
-  return join(folder, name);
-}
 
 /** Starts the program that `command` gives for a free port, and waits until it answers. */
 async function serve(name, command) {
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address();
-  await once(probe.close(), 'close');
-  const [program, ...args] = command(port);
-  const child = spawn(program, args, { stdio: 'ignore' });
-  children.push(child);
+  const port = await freePort();
+  const child = start(command(port));
   const url = `http://127.0.0.1:${port}`;
   for (let tries = 0; !(await fetch(url).catch(() => undefined))?.ok; tries++) {
     if (tries === 300) throw new Error(`${name} did not start`);
@@ -54,12 +38,7 @@ function haproxy(port, rule) {
 function gateway(port, upstream) {
   const config = { listen: `127.0.0.1:${port}`, upstreams: [{ url: upstream }], hedge: { after: '5s' } };
   const path = written('gateway.json', JSON.stringify(config));
-  return [process.execPath, beside('../dist/cli/main.js'), 'gateway', '--config', path];
-}
-
-function cpuSeconds(pid) {
-  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11);
-  return (Number(user) + Number(system)) / TICKS_PER_SECOND;
+  return [process.execPath, MAIN, 'gateway', '--config', path];
 }
 
 const report = written(
@@ -71,7 +50,7 @@ const report = written(
 );
 
 function load({ name, url, pid }, connections, seconds) {
-  const cpuBefore = cpuSeconds(pid);
+  const cpuBefore = cpuSeconds({ pid });
   const output = execFileSync('wrk', [
     '-t1',
     `-c${connections}`,
@@ -86,50 +65,46 @@ function load({ name, url, pid }, connections, seconds) {
   if (errors !== 0) throw new Error(`${name} failed ${errors} requests`);
   return {
     perSecond: (requests / durationUs) * 1e6,
-    cpuUs: ((cpuSeconds(pid) - cpuBefore) / requests) * 1e6,
+    cpuUs: ((cpuSeconds({ pid }) - cpuBefore) / requests) * 1e6,
     medianUs,
   };
 }
 
 const median = ({ rounds }, key) => rounds.map((round) => round[key]).sort((a, b) => a - b)[(ROUNDS - 1) / 2];
 
-try {
-  const answer = `http-request return status 200 content-type text/plain file ${written('body', 'x'.repeat(1024))}`;
-  const direct = await serve('no proxy', (port) => haproxy(port, [answer]));
-  const forward = ['option forwardfor', 'http-reuse always', `server upstream ${new URL(direct.url).host}`];
-  const bare = await serve('bare undici', (port) => [
-    process.execPath,
-    beside('gateway/bare-proxy.js'),
-    port,
-    direct.url,
-  ]);
-  const proxies = [
-    await serve('HAProxy', (port) => haproxy(port, forward)),
-    bare,
-    await serve('gateway', (port) => gateway(port, direct.url)),
-  ];
+const answer = `http-request return status 200 content-type text/plain file ${written('body', 'x'.repeat(1024))}`;
+const direct = await serve('no proxy', (port) => haproxy(port, [answer]));
+const forward = ['option forwardfor', 'http-reuse always', `server upstream ${new URL(direct.url).host}`];
+const bare = await serve('bare undici', (port) => [
+  process.execPath,
+  beside('gateway/bare-proxy.js'),
+  port,
+  direct.url,
+]);
+const proxies = [
+  await serve('HAProxy', (port) => haproxy(port, forward)),
+  bare,
+  await serve('gateway', (port) => gateway(port, direct.url)),
+];
 
-  for (const proxy of proxies) load(proxy, CONNECTIONS, 3);
-  // Taking turns spreads any other load of the machine over all of them.
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const target of [direct, ...proxies]) {
-      target.rounds.push({ ...load(target, CONNECTIONS, 3), aloneUs: load(target, 1, 1).medianUs });
-    }
+for (const proxy of proxies) load(proxy, CONNECTIONS, 3);
+// Taking turns spreads any other load of the machine over all of them.
+for (let round = 0; round < ROUNDS; round++) {
+  for (const target of [direct, ...proxies]) {
+    target.rounds.push({ ...load(target, CONNECTIONS, 3), aloneUs: load(target, 1, 1).medianUs });
   }
-
-  console.log(String(execFileSync('haproxy', ['-v'])).split(' - ')[0]);
-  console.log(`1 KiB answers, median of ${ROUNDS} rounds, load average ${loadavg()[0].toFixed(1)}\n`);
-  printTable([
-    ['', `requests/s (${CONNECTIONS} connections)`, 'of bare', 'CPU a request', 'added latency (1 connection)'],
-    ...proxies.map((proxy) => [
-      proxy.name,
-      median(proxy, 'perSecond').toFixed(0),
-      `${((100 * median(proxy, 'perSecond')) / median(bare, 'perSecond')).toFixed(0)}%`,
-      `${median(proxy, 'cpuUs').toFixed(0)} µs`,
-      `${median(proxy, 'aloneUs') - median(direct, 'aloneUs')} µs`,
-    ]),
-  ]);
-} finally {
-  for (const child of children) child.kill('SIGKILL');
-  rmSync(folder, { recursive: true });
 }
+
+console.log(String(execFileSync('haproxy', ['-v'])).split(' - ')[0]);
+console.log(`1 KiB answers, median of ${ROUNDS} rounds, load average ${loadavg()[0].toFixed(1)}\n`);
+printTable([
+  ['', `requests/s (${CONNECTIONS} connections)`, 'of bare', 'CPU a request', 'added latency (1 connection)'],
+  ...proxies.map((proxy) => [
+    proxy.name,
+    median(proxy, 'perSecond').toFixed(0),
+    `${((100 * median(proxy, 'perSecond')) / median(bare, 'perSecond')).toFixed(0)}%`,
+    `${median(proxy, 'cpuUs').toFixed(0)} µs`,
+    `${median(proxy, 'aloneUs') - median(direct, 'aloneUs')} µs`,
+  ]),
+]);
+process.exit();

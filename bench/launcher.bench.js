@@ -3,25 +3,25 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { createServer } from 'node:net';
-import { homedir, loadavg, tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { loadavg, tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { installed } from '../test/support/components.js';
+import { freePort, MAIN, until } from './support/processes.js';
 
-const MAIN = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 const WORKER = fileURLToPath(new URL('launcher/worker.py', import.meta.url));
-const BIN = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'fleethealth-test/pytorch/bin');
+const TORCHRUN = installed('pytorch', 'torchrun');
 const RUNS = 3;
 /** torchrun's default heartbeat. The kills are spread evenly over it. */
 const HEARTBEAT_MS = 5000;
 
-if (!existsSync(join(BIN, 'torchrun'))) throw new Error('PyTorch is missing: run "bash test/real/install.sh".');
+if (!existsSync(TORCHRUN)) throw new Error('PyTorch is missing: run "bash test/real/install.sh".');
 const folder = mkdtempSync(join(tmpdir(), 'fleethealth-bench-'));
 const env = {
   ...process.env,
-  PATH: `${BIN}:${process.env.PATH}`,
+  PATH: `${dirname(TORCHRUN)}:${process.env.PATH}`,
   TMPDIR: folder,
   GLOO_SOCKET_IFNAME: 'lo',
   OMP_NUM_THREADS: '1',
@@ -29,7 +29,7 @@ const env = {
   TORCH_DISABLE_SHARE_RDZV_TCP_STORE: '1',
 };
 
-const torchrun = [join(BIN, 'torchrun')];
+const torchrun = [TORCHRUN];
 const CONTENDERS = [
   { name: 'fleethealth run', command: [process.execPath, MAIN, 'run'] },
   { name: 'torchrun', command: torchrun },
@@ -40,20 +40,6 @@ const CONTENDERS = [
     conf: ['keep_alive_interval=1', 'last_call_timeout=1'],
   },
 ];
-
-async function until(what, condition) {
-  for (const deadline = Date.now() + 240_000; !condition(); await sleep(10)) {
-    if (Date.now() > deadline) throw new Error(`Gave up waiting for ${what}.`);
-  }
-}
-
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
 
 function startMachine([program, ...args]) {
   const launcher = spawn(program, args, { env, stdio: ['ignore', 'pipe', 'ignore'] });

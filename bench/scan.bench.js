@@ -1,12 +1,10 @@
 // What `scan` costs on a 200 MB syslog, beside `grep -cE` for the same keywords. Needs bash and grep.
 import { spawnSync } from 'node:child_process';
-import { appendFileSync, mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { appendFileSync, rmSync } from 'node:fs';
 import { KEYWORDS } from '../dist/core/detect/recognise.js';
+import { MAIN, scratch } from './support/processes.js';
+import { count, inMiB, inSeconds, printTable, printTarget } from './support/report.js';
 
-const MAIN = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 const RUNS = 5;
 const PEAK = `data:text/javascript,process.on("exit",()=>console.error("peak",process.resourceUsage().maxRSS))`;
 
@@ -50,26 +48,27 @@ function measure(command) {
   return runs.sort((a, b) => a.cpu - b.cpu)[0];
 }
 
-const folder = mkdtempSync(join(tmpdir(), 'fleethealth-bench-'));
-try {
-  console.log(
-    '| Log | Fault lines | `grep -cE` CPU | `scan` CPU | Ratio | `scan` peak memory |\n|---|---|---|---|---|---|',
-  );
-  for (const [name, megabytes, faultEvery] of [
-    ['20 MB', 20, 2000],
-    ['200 MB', 200, 2000],
-    ['a flood, 110 MB', 110, 1],
-  ]) {
-    const path = join(folder, 'syslog');
-    const faults = writeLog(path, megabytes, faultEvery);
-    const grep = measure(['grep', '-cE', KEYWORDS.source.replaceAll('(?:', '('), path]);
-    const scan = measure([process.execPath, '--import', PEAK, MAIN, 'scan', path]);
-    const reported = [...scan.stdout.matchAll(/(\d+) times/g)].reduce((sum, [, count]) => sum + Number(count), 0);
-    if (reported !== faults || Number(grep.stdout) !== faults) throw new Error(`${name}: the counts differ`);
-    const cells = [`${grep.cpu.toFixed(2)} s`, `${scan.cpu.toFixed(2)} s`, (scan.cpu / grep.cpu).toFixed(1)];
-    console.log(`| ${name} | ${faults} | ${cells.join(' | ')} | ${scan.peak.toFixed(0)} MiB |`);
-    rmSync(path);
-  }
-} finally {
-  rmSync(folder, { recursive: true });
+function compare(name, megabytes, faultEvery) {
+  const path = scratch('syslog');
+  const faults = writeLog(path, megabytes, faultEvery);
+  const grep = measure(['grep', '-cE', KEYWORDS.source.replaceAll('(?:', '('), path]);
+  const scan = measure([process.execPath, '--import', PEAK, MAIN, 'scan', path]);
+  const reported = [...scan.stdout.matchAll(/(\d+) times/g)].reduce((sum, [, times]) => sum + Number(times), 0);
+  if (reported !== faults || Number(grep.stdout) !== faults) throw new Error(`${name}: the counts differ`);
+  rmSync(path);
+  const ratio = scan.cpu / grep.cpu;
+  const cells = [name, count(faults), inSeconds(grep.cpu), inSeconds(scan.cpu), ratio.toFixed(1), inMiB(scan.peak)];
+  return { cells, ratio, peak: scan.peak };
 }
+
+const [small, large, flood] = [
+  compare('20 MB', 20, 2000),
+  compare('200 MB', 200, 2000),
+  compare('a flood, 110 MB', 110, 1),
+];
+printTable([
+  ['Log', 'Fault lines', '`grep -cE` CPU', '`scan` CPU', 'Ratio', '`scan` peak memory'],
+  ...[small, large, flood].map(({ cells }) => cells),
+]);
+printTarget("200 MB in at most 4 times grep's CPU", large.ratio <= 4);
+printTarget('flat memory: at most a tenth more for ten times the log', large.peak <= 1.1 * small.peak);

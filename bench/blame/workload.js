@@ -1,5 +1,5 @@
 import { takesWork } from '../../dist/core/model/states.js';
-import { randomOf } from '../random.js';
+import { randomOf } from '../support/random.js';
 import { BUGS, FLEET, HARDWARE, JOBS } from './assumptions.js';
 
 /** A scheduler with an endless queue, and the jobs that it runs. It places work only where the control plane allows. */

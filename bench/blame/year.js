@@ -1,7 +1,7 @@
 import { check } from '../../dist/core/model/validation.js';
 import { trialConfigSchema } from '../../dist/simulator/scenario.js';
 import { Simulation } from '../../dist/simulator/simulation.js';
-import { randomOf } from '../random.js';
+import { randomOf } from '../support/random.js';
 import { DAY, FLEET, GOVERNOR, HARDWARE, PEOPLE, RATES, TAKES, YEAR } from './assumptions.js';
 import { Workload } from './workload.js';
 

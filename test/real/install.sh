@@ -9,7 +9,7 @@ need() {
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2"
 }
 
-# conda_forge NAME PACKAGE...: installs them outside the checkout, where test/support/components.ts finds them.
+# conda_forge NAME PACKAGE...: installs them outside the checkout, where test/support/components.js finds them.
 conda_forge() {
   local folder=${XDG_CACHE_HOME:-$HOME/.cache}/fleethealth-test/$1
   shift

@@ -1,0 +1,104 @@
+// Many agents in one process. Each has the real agent's exchange, retries, enrolment and pinned TLS connection, over a
+// made-up machine with no disk. The parent process sends the name of a command, and gets its result.
+import { randomBytes, randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import tls from 'node:tls';
+import { httpServer } from '../../dist/adapters/agent-client/http-server.js';
+import { trustFor } from '../../dist/adapters/network/trust.js';
+import { agentToken } from '../../dist/core/model/token.js';
+import { AgentState } from '../../dist/services/agent/agent-state.js';
+import { Exchange } from '../../dist/services/agent/exchange.js';
+
+const BUSES = ['18', '2a', '3a', '5d', '9a', 'ab', 'ba', 'db'];
+const STARTED_AT_ONCE = 200;
+
+tls.DEFAULT_ECDH_CURVE = process.argv[2];
+
+const now = () => performance.now() / 1000;
+const agents = [];
+let longestGap = 0;
+
+function startAgent(name, url) {
+  const bootId = randomUUID();
+  const clock = () => ({ kernelBootId: bootId, uptime: now(), bootedAt: performance.timeOrigin / 1000 });
+  const state = new AgentState(name, { clock, boot: () => ({ id: bootId }) }, { load() {}, save() {} }, () => {});
+  const gpus = BUSES.map((bus) => ({
+    pci: `0000:${bus}:00`,
+    name: 'NVIDIA H100 80GB HBM3',
+    uuid: `GPU-${randomUUID()}`,
+    serial: String(1_650_000_000_000 + Math.floor(Math.random() * 1e10)),
+  }));
+  const hardware = { vendor: 'Supermicro', product: 'SYS-821GE-TNHR', serial: randomBytes(8).toString('hex'), gpus };
+  let orders = {};
+  // A cordon is placed at once, and a drain never ends.
+  const report = () => ({
+    bootId,
+    steps: ['reset-gpu', 'reboot'],
+    canEvict: true,
+    gpus: gpus.length,
+    hardware,
+    cordon: { by: orders.cordon ? 'us' : 'nobody' },
+    jobs: orders.cordon && ['train-70b'],
+    task: orders.task && { id: orders.task.id, status: 'running' },
+  });
+  const server = httpServer([url], {
+    trustOf: trustFor,
+    own: { value: agentToken(name, randomBytes(24).toString('base64url')), save() {} },
+    joinToken: () => process.env.FLEETHEALTH_JOIN_TOKEN,
+  });
+  const agent = { state, heardAt: -Infinity };
+  const exchange = new Exchange(state, server, report, () => {
+    if (agent.heardAt > 0) longestGap = Math.max(longestGap, now() - agent.heardAt);
+    agent.heardAt = now();
+    agent.onAnswer?.();
+    orders = state.orders;
+    // As after a command has run: the next request is held by then, and has to be cut short.
+    if (orders.cordon) setTimeout(() => exchange.tell(), 20);
+  });
+  state.onNews = () => queueMicrotask(() => exchange.tell());
+  void exchange.run(new AbortController().signal);
+  return agent;
+}
+
+/** Gives the time of the agent's next answer that leaves nothing unsent. */
+const answered = (agent) =>
+  new Promise((resolve) => (agent.onAnswer = () => agent.state.memory.spool.length === 0 && resolve(now())));
+
+const COMMANDS = {
+  async join({ url, names }) {
+    const queue = names.values();
+    const startEach = async () => {
+      for (const name of queue) await answered(agents[agents.push(startAgent(name, new URL(url))) - 1]);
+    };
+    await Promise.all(Array.from({ length: STARTED_AT_ONCE }, startEach));
+  },
+
+  /** The seconds until every agent has had another answer. */
+  async everyoneAnswered() {
+    const began = now();
+    return Math.max(...(await Promise.all(agents.map(answered)))) - began;
+  },
+
+  /** The longest that any agent has gone without an answer, so far. */
+  longestGap: () => agents.reduce((longest, { heardAt }) => Math.max(longest, now() - heardAt), longestGap),
+
+  /** A GPU falls off the bus on every tenth machine. Gives when, and the seconds until all had been answered. */
+  async storm() {
+    const hit = agents.filter((_, index) => index % 10 === 0);
+    const [at, began] = [Date.now() / 1000, now()];
+    for (const { state } of hit) {
+      const text = 'NVRM: Xid (PCI:0000:3a:00): 79, pid=41230, name=python3, GPU has fallen off the bus.';
+      const { bootId } = state.memory;
+      state.memory.spool = [
+        { id: randomUUID(), at: began, bootId, class: 'off-bus', xid: 79, pci: '0000:3a:00', text },
+      ];
+      state.save();
+    }
+    const seconds = Math.max(...(await Promise.all(hit.map(answered)))) - began;
+    await sleep(100);
+    return { at, seconds, machines: hit.map(({ state }) => state.machine) };
+  },
+};
+
+process.on('message', async ({ command, ...args }) => process.send({ result: await COMMANDS[command](args) }));
+process.on('disconnect', () => process.exit());
