@@ -1,23 +1,14 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { startFleet } from '../support/fleet.js';
-import { eventually, scratch } from '../support/processes.js';
+import { eventually, freeAddress, scratch } from '../support/processes.js';
 import { startReceiver } from '../support/receiver.js';
 
 const shipped = (name) => readFileSync(`deploy/prometheus/${name}`, 'utf8');
-
-async function freeAddress() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return `127.0.0.1:${port}`;
-}
 
 async function daemon(program, address, args) {
   const child = spawn(program, [`--web.listen-address=${address}`, ...args], { stdio: 'ignore' });

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -42,6 +43,15 @@ export async function run(args, options = {}) {
   const running = start(args, options);
   const code = await running.exited;
   return { code, stdout: running.stdout, stderr: running.stderr };
+}
+
+/** On loopback, for a program that cannot pick a port itself. */
+export async function freeAddress() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address();
+  await once(server.close(), 'close');
+  return `127.0.0.1:${port}`;
 }
 
 export const jsonLines = (text) =>

@@ -2,24 +2,15 @@ import { CreateBucketCommand, GetObjectCommand, S3Client } from '@aws-sdk/client
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { installed } from './components.js';
-import { eventually } from './processes.js';
+import { eventually, freeAddress } from './processes.js';
 
 /** Dummies, in the form that Garage demands. */
 const KEY = `GK${'0'.repeat(24)}`;
 const SECRET = '0'.repeat(64);
-
-async function freeAddress() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return `127.0.0.1:${port}`;
-}
 
 /** Runs `program` in `folder` until `stop`. `env` leads the AWS SDK to it, and to nothing else. */
 function serve(program, args, { folder, address, env = {} }) {

@@ -2,9 +2,8 @@ import type { Act, ActOutcome } from '../../core/model/act.js';
 import type { CloudNews, CloudOrder } from '../../core/model/cloud.js';
 import type { Config } from '../../core/model/config.js';
 import type { Decision } from '../../core/model/decision.js';
-import { Fleet } from '../../core/model/fleet.js';
 import type { Receipt } from '../../core/model/incident.js';
-import { Ledger, WHOLE_FLEET, type Fact } from '../../core/model/ledger.js';
+import { Ledger, type Fact } from '../../core/model/ledger.js';
 import type { NodeOrders } from '../../core/model/node.js';
 import type { Orders, Report, Task } from '../../core/model/protocol.js';
 import { signalKey, type Signal } from '../../core/model/signal.js';
@@ -22,11 +21,11 @@ import { JobsService, type LauncherInput } from '../jobs/jobs-service.js';
 import { openCloud, recordCloudNews } from '../shutdown/news.js';
 import { cloudOrder, orderedCordon } from '../shutdown/orders.js';
 import { ShutdownService } from '../shutdown/shutdown-service.js';
-import { dismiss, forgetInstance } from './departures.js';
+import { dismiss, forgetInstance, isGone } from './departures.js';
 import { enrol, revokeAgents } from './enrolment.js';
 import { claimCordon, openSight, recordNews, type SchedulerNews } from './nodes.js';
-import { keepRestoredCordons } from './restored-cordons.js';
-import { forgetMachine, placeSignal, recordReport } from './roster.js';
+import { fleetOf, forgetMachine, placeSignal, recordReport } from './roster.js';
+import { followStrayCordon, keepRestoredCordons } from './stray-cordons.js';
 import { actOnToken } from './tokens.js';
 
 /** A server's time in the lead. */
@@ -76,9 +75,8 @@ export interface PassResult {
 }
 
 /**
- * The health service, the controller and the jobs service over one store. It has no clock and never sleeps: the live
- * server and the simulator both drive it. After a pass that throws, its memory is ahead of the store, and it must be
- * opened anew.
+ * All the services that decide, over one store. It has no clock and never sleeps: the live server and the simulator
+ * both drive it. After a pass that throws, its memory is ahead of the store, and it must be opened anew.
  */
 export class ControlPlane {
   readonly context: ControllerContext & { ledger: Ledger };
@@ -95,20 +93,9 @@ export class ControlPlane {
 
   private constructor(tenure: Tenure, config: Config, stored: Fact[], now: Seconds) {
     const ledger = new Ledger(stored);
-    const fleet = new Fleet(config.fleet);
     openSight(ledger.facts, config, tenure.term, now);
     abandonRuns(ledger.facts, tenure.term);
-    const joined = [...ledger.facts.agent.entries(), ...ledger.facts.node.entries()].sort(
-      ([a, x], [b, y]) => x.joinedAt - y.joinedAt || (a < b ? -1 : 1),
-    );
-    for (const [machine, facts] of joined) {
-      if ('traits' in facts) fleet.describe(machine, facts.traits);
-      else fleet.join(machine);
-    }
-    // A machine that has left the config stays for as long as we have something open on it.
-    for (const [machine, { verdictId }] of ledger.facts.repair.entries()) {
-      if (verdictId !== undefined) fleet.join(machine);
-    }
+    const fleet = fleetOf(config, ledger.facts);
 
     this.#tenure = tenure;
     this.context = { config, fleet, ledger, startedAt: tenure.startedAt, host: tenure.host };
@@ -149,8 +136,9 @@ export class ControlPlane {
       .map((signal) => this.#classify(placeSignal(ledger.facts, fleet, signal)));
     for (const signal of classified) ledger.journal(signal);
     this.#health.step({ signals: classified, heard, lost }, now);
-    for (const machine of scheduler?.nodes.keys() ?? []) this.#checkCordon(machine, now);
-    keepRestoredCordons({ context: this.context, controller: this.controller, health: this.#health }, heard, now);
+    const parts = { context: this.context, controller: this.controller, health: this.#health };
+    for (const machine of scheduler?.nodes.keys() ?? []) followStrayCordon(parts, machine, now);
+    keepRestoredCordons(parts, heard, now);
     this.#jobs.hear(launchers, now);
     const outcomes = acts.map((act) => this.#act(act, now));
 
@@ -168,7 +156,7 @@ export class ControlPlane {
         }
         this.#health.followRepairs(now);
         for (const machine of moved) {
-          if (!this.#isGone(machine)) continue;
+          if (!isGone(this.context, machine)) continue;
           forgetMachine(ledger, fleet, machine);
           touched.delete(machine);
           forgotten.push(machine);
@@ -220,26 +208,6 @@ export class ControlPlane {
       notes.forgotten.push(machine);
     }
     return moved.size > 0;
-  }
-
-  /** A cordon that bears our mark and that we never ordered is adopted, for as long as it stands. */
-  #checkCordon(machine: string, now: Seconds): void {
-    const { facts } = this.context.ledger;
-    const node = facts.node.get(machine);
-    if (!node || facts.repair.get(machine)?.cordon !== undefined) return;
-    if (node.cordon.by !== 'us') return this.#health.disown(machine, now);
-    if (node.ours.includes(node.cordon.id)) return;
-    claimCordon(facts, machine, node.cordon.id);
-    this.#health.adopt(machine, node.cordon.reason, now);
-  }
-
-  /** Neither the config nor the scheduler lists it, and no agent speaks for it. */
-  #isGone(machine: string): boolean {
-    const { facts } = this.context.ledger;
-    const sight = facts.sight.get(WHOLE_FLEET);
-    if (!sight || sight.trouble !== undefined || facts.node.get(machine)) return false;
-    const speaks = facts.agent.get(machine) !== undefined && !facts.silence.get(machine);
-    return !speaks && this.context.fleet.machines.get(machine)?.listed === false;
   }
 
   async #withoutRepeats(signals: Signal[]): Promise<Signal[]> {

@@ -1,10 +1,18 @@
 import type { Fleet } from '../../core/model/fleet.js';
-import type { Ledger } from '../../core/model/ledger.js';
+import { WHOLE_FLEET, type Ledger } from '../../core/model/ledger.js';
 import type { Seconds } from '../../core/model/time.js';
 import { close } from '../../core/repair/moves.js';
 import { repairOf, situationOf, type ControllerContext } from '../controller/context.js';
 import type { Controller } from '../controller/controller.js';
 import { forgetMachine } from './roster.js';
+
+/** Neither the config nor the scheduler lists it, and no agent speaks for it. */
+export function isGone({ ledger: { facts }, fleet }: ControllerContext, machine: string): boolean {
+  const sight = facts.sight.get(WHOLE_FLEET);
+  if (!sight || sight.trouble !== undefined || facts.node.get(machine)) return false;
+  const speaks = facts.agent.get(machine) !== undefined && !facts.silence.get(machine);
+  return !speaks && fleet.machines.get(machine)?.listed === false;
+}
 
 /** Ends the repair of a machine whose hardware is gone, which frees its slot. */
 export function dismiss(

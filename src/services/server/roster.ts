@@ -1,5 +1,6 @@
 import { deepEqual } from 'fast-equals';
-import type { Fleet } from '../../core/model/fleet.js';
+import type { Config } from '../../core/model/config.js';
+import { Fleet } from '../../core/model/fleet.js';
 import { rememberHardware } from '../../core/model/hardware.js';
 import type { AgentFacts, Facts, Ledger } from '../../core/model/ledger.js';
 import type { Report, SyncRequest } from '../../core/model/protocol.js';
@@ -10,6 +11,23 @@ import { forgetEnrolment } from './enrolment.js';
 
 /** Links settle for this long after a machine has started. */
 const SETTLING: Seconds = MINUTE;
+
+/** The config's machines, and then the others as they joined. */
+export function fleetOf(config: Config, facts: Facts): Fleet {
+  const fleet = new Fleet(config.fleet);
+  const joined = [...facts.agent.entries(), ...facts.node.entries()].sort(
+    ([a, x], [b, y]) => x.joinedAt - y.joinedAt || (a < b ? -1 : 1),
+  );
+  for (const [machine, facts] of joined) {
+    if ('traits' in facts) fleet.describe(machine, facts.traits);
+    else fleet.join(machine);
+  }
+  // A machine that has left the config stays for as long as we have something open on it.
+  for (const [machine, { verdictId }] of facts.repair.entries()) {
+    if (verdictId !== undefined) fleet.join(machine);
+  }
+  return fleet;
+}
 
 /**
  * Whether the report comes from a boot that has ended while its successor still answers: a request that was long on

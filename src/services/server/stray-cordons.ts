@@ -4,11 +4,23 @@ import { cordon } from '../../core/repair/moves.js';
 import { repairOf, situationOf, type ControllerContext } from '../controller/context.js';
 import type { Controller } from '../controller/controller.js';
 import type { HealthService } from '../health/health-service.js';
+import { claimCordon } from './nodes.js';
 
 interface Parts {
   context: ControllerContext & { ledger: Ledger };
   controller: Controller;
   health: HealthService;
+}
+
+/** A cordon that bears our mark in the scheduler and that we never ordered is adopted, for as long as it stands. */
+export function followStrayCordon({ context, health }: Parts, machine: string, now: Seconds): void {
+  const { facts } = context.ledger;
+  const node = facts.node.get(machine);
+  if (!node || facts.repair.get(machine)?.cordon !== undefined) return;
+  if (node.cordon.by !== 'us') return health.disown(machine, now);
+  if (node.ours.includes(node.cordon.id)) return;
+  claimCordon(facts, machine, node.cordon.id);
+  health.adopt(machine, node.cordon.reason, now);
 }
 
 /**
