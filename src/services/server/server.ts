@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Act, ActOutcome } from '../../core/model/act.js';
 import type { CloudNews } from '../../core/model/cloud.js';
 import type { Config } from '../../core/model/config.js';
@@ -225,7 +224,7 @@ export class Server {
     do {
       // Requests that have already arrived join this pass.
       const wait = this.#listenUntil - this.now();
-      await (wait > 0 ? sleep(wait * 1000) : nextTurn());
+      await new Promise((resolve) => (wait > 0 ? setTimeout(resolve, wait * 1000) : setImmediate(resolve)));
       const batch = this.#batch;
       this.#batch = { inputs: noInputs(), waiters: [] };
       try {
