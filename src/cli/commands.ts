@@ -138,7 +138,7 @@ export const COMMANDS: Entry[] = [
   {
     name: 'token',
     group: 'Act',
-    summary: 'issue, list and revoke the tokens of jobs and viewers',
+    summary: 'issue, list and revoke tokens, and print the command that joins a machine',
     load: () => import('./token.js'),
   },
   { name: 'pause', group: 'Act', summary: 'start nothing new', load: () => import('./act.js') },

@@ -4,6 +4,7 @@ import type { JobCounts, MachineCounts, Outage, Silence } from './counts.js';
 import type { Decision } from './decision.js';
 import type { Notice } from './incident.js';
 import type { NodeFacts, Sight } from './node.js';
+import type { PageName } from './pages.js';
 import type { Report } from './protocol.js';
 import type { Repair, Run } from './repair.js';
 import type { Signal } from './signal.js';
@@ -194,7 +195,7 @@ export class Ledger {
   }
 
   /** Pages once for an incident, however often it is raised. */
-  raisePage(name: string, page: Page): void {
+  raisePage(name: PageName, page: Page): void {
     const open = this.facts.page.get(name);
     // An open page is not logged again, but it tells how things stand now.
     if (open) return this.facts.page.set(name, open.reason === page.reason ? open : { ...open, reason: page.reason });

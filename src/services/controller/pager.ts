@@ -1,5 +1,6 @@
 import { WHOLE_FLEET } from '../../core/model/ledger.js';
 import { briefNames } from '../../core/model/names.js';
+import type { PageName } from '../../core/model/pages.js';
 import type { Repair, Wait } from '../../core/model/repair.js';
 import { formatDuration, MINUTE, type Seconds } from '../../core/model/time.js';
 import { counted } from '../../core/model/words.js';
@@ -10,19 +11,19 @@ import type { ControllerContext } from './context.js';
 const BLIND_FOR: Seconds = 5 * MINUTE;
 
 /** However many machines wait for one of these, it is one page. */
-const SHARED_WAITS: Partial<Record<Wait['for'], string>> = {
-  approval: 'waiting for "fleethealth approve"',
-  machine: 'silent, and out of reach of every repair step',
-  'cordon-state': 'not known to be under our cordon: "fleethealth explain" says why',
-  jobs: 'waiting for jobs that cannot be evicted',
-};
+const SHARED_WAITS = new Map<Wait['for'] & PageName, string>([
+  ['approval', 'waiting for "fleethealth approve"'],
+  ['machine', 'silent, and out of reach of every repair step'],
+  ['cordon-state', 'not known to be under our cordon: "fleethealth explain" says why'],
+  ['jobs', 'waiting for jobs that cannot be evicted'],
+]);
 
 /** Pages when the controller needs a person, once for an incident, and resolves the page when it is over. */
 export class Pager {
   readonly #context: ControllerContext;
-  readonly #overdue = new Map(Object.keys(SHARED_WAITS).map((wait) => [wait, new Set<string>()]));
+  readonly #overdue = new Map([...SHARED_WAITS.keys()].map((wait) => [wait, new Set<string>()]));
   /** The pages whose machines have changed since they were last written. */
-  readonly #changed = new Set(Object.keys(SHARED_WAITS));
+  readonly #changed = new Set<PageName>(SHARED_WAITS.keys());
   readonly #heldBack = new Set<string>();
 
   constructor(context: ControllerContext) {
@@ -66,7 +67,7 @@ export class Pager {
   /** Raises and resolves the pages of the whole fleet. Gives the time at which the next may be due. */
   review(budget: Budget, anyoneWaits: boolean, now: Seconds): Seconds {
     const { ledger, config } = this.#context;
-    for (const [wait, what] of Object.entries(SHARED_WAITS)) {
+    for (const [wait, what] of SHARED_WAITS) {
       const machines = this.#overdue.get(wait) ?? new Set();
       if (!this.#changed.delete(wait)) continue;
       if (machines.size === 0) {
@@ -91,7 +92,8 @@ export class Pager {
   forgetOldPools(now: Seconds): void {
     for (const [name] of [...this.#context.ledger.facts.since.entries()]) {
       const [, pool] = /^budget\/(.*)$/.exec(name) ?? [];
-      if (pool !== undefined && !(pool in this.#context.config.pools)) this.#spent(name, '', undefined, false, now);
+      if (pool !== undefined && !(pool in this.#context.config.pools))
+        this.#spent(`budget/${pool}`, '', undefined, false, now);
     }
   }
 
@@ -104,7 +106,7 @@ export class Pager {
     return Infinity;
   }
 
-  #spent(name: string, what: string, slots: Slots | undefined, anyoneWaits: boolean, now: Seconds): Seconds {
+  #spent(name: PageName, what: string, slots: Slots | undefined, anyoneWaits: boolean, now: Seconds): Seconds {
     const { ledger } = this.#context;
     if (!slots || slots.used < slots.limit || (slots.used === 0 && !anyoneWaits)) {
       ledger.facts.since.set(name, undefined);

@@ -152,7 +152,7 @@ export class SilenceWatch {
     const reason =
       `${domain.kind} ${domain.name} is still down, with ${machines.length} machines silent: ${briefNames(machines)}. ` +
       'No repair step can reach them: check what they share';
-    this.#context.ledger.raisePage(domain.key, { at: now, reason });
+    this.#context.ledger.raisePage(`${domain.kind}/${domain.name}`, { at: now, reason });
   }
 
   #suspects(silent: readonly string[]): Suspect[] {

@@ -1,13 +1,14 @@
 import type { Guard, Rental } from '../../core/model/cloud.js';
 import { WHOLE_FLEET } from '../../core/model/ledger.js';
 import { briefNames } from '../../core/model/names.js';
+import type { PageName } from '../../core/model/pages.js';
 import type { Seconds } from '../../core/model/time.js';
 import { counted } from '../../core/model/words.js';
 import { PAGE_AFTER } from '../../core/repair/holds.js';
 import type { ShutdownContext } from './context.js';
 
 /** The guards that only a person can end, and how long each stands before one is paged. */
-const PAGES: Partial<Record<Guard['for'], { name: string; after: Seconds }>> = {
+const PAGES: Partial<Record<Guard['for'], { name: PageName; after: Seconds }>> = {
   cap: { name: 'shutdown-cap', after: 0 },
   retry: { name: 'shutdown-failed', after: 0 },
   approval: { name: 'shutdown-approval', after: PAGE_AFTER },

@@ -1,0 +1,22 @@
+import type { DomainKind } from './fleet.js';
+
+// Each has a row in the runbook, docs/repair.md, and a test holds it to that.
+export const PAGE_NAMES = [
+  'floor',
+  'budget',
+  'approval',
+  'machine',
+  'jobs',
+  'cordon-state',
+  'scheduler',
+  'fleet-silent',
+  'agents-silent',
+  'cloud',
+  'shutdown-approval',
+  'shutdown-cap',
+  'shutdown-failed',
+  'shutdown-match',
+] as const;
+
+/** After the slash stands the pool, machine or domain that the page is about. */
+export type PageName = (typeof PAGE_NAMES)[number] | `${'budget' | 'drain' | DomainKind}/${string}`;
