@@ -1,5 +1,6 @@
 #!/bin/bash
-# The usual torchrun batch script, with one word changed. Export FLEETHEALTH_SERVER and FLEETHEALTH_TOKEN before sbatch.
+# The usual torchrun batch script, with one word changed. Before sbatch, export
+# FLEETHEALTH_SERVER, FLEETHEALTH_PIN and FLEETHEALTH_TOKEN.
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=1
 #SBATCH --no-kill

@@ -1,0 +1,123 @@
+import { Command } from 'commander';
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { ROUTES } from '../../src/api/app.js';
+import { COMMANDS } from '../../src/cli/commands.js';
+import { agentConfigSchema } from '../../src/core/agent/config.js';
+import { configFileSchema } from '../../src/core/model/config.js';
+import { DOMAIN_KINDS } from '../../src/core/model/fleet.js';
+import { PAGE_NAMES } from '../../src/core/model/pages.js';
+import { gatewayConfigSchema } from '../../src/services/gateway/config.js';
+import { scenarioSchema } from '../../src/simulator/scenario.js';
+import { anchorsOf, captured, codeSpans, MANUAL, read, ROOT, rowNames, section } from '../support/manual.js';
+
+const linksOf = (prose) => captured(prose, /\]\(([^()]+)\)/g).filter((link) => !/^https?:/.test(link));
+const sorted = (names) => [...new Set(names)].sort();
+
+test('every link leads to a file, and to a heading that it has', () => {
+  const resolves = (from, link) => {
+    const [file, anchor] = link.split('#');
+    const path = file ? join(dirname(from), file) : from;
+    if (anchor === undefined) return existsSync(join(ROOT, path));
+    return anchorsOf(MANUAL.find((page) => page.path === path)?.prose ?? '').includes(anchor);
+  };
+  const broken = MANUAL.flatMap(({ path, prose }) =>
+    linksOf(prose).flatMap((link) => (resolves(path, link) ? [] : `${path}: ${link}`)),
+  );
+  expect(broken).toEqual([]);
+});
+
+test("the README's table names every page", () => {
+  const listed = linksOf(section('README.md', '## Docs')).map((link) => link.split('#')[0]);
+  expect(sorted(listed)).toEqual(sorted(MANUAL.slice(1).map(({ path }) => path)));
+});
+
+test('the list of commands is whole', () => {
+  const listed = rowNames(section('docs/api.md', '## Commands')).map((usage) => usage.split(' ')[0]);
+  expect(sorted(listed)).toEqual(sorted(COMMANDS.map(({ name }) => name)));
+});
+
+test('every fleethealth command line has a real command and real flags', async () => {
+  const program = new Command('fleethealth').enablePositionalOptions();
+  for (const { name, load } of COMMANDS) (await load()).define(program.command(name));
+  const isReal = (line) => {
+    const words = line.split(' ');
+    let command = program;
+    while (command?.commands.length && /^[a-z]/.test(words[0] ?? '')) {
+      const name = words.shift();
+      command = command.commands.find((candidate) => candidate.name() === name);
+    }
+    const known = ['--help', ...(command?.options ?? []).map(({ long }) => long)];
+    const flags = words.filter((word) => word.startsWith('--')).map((flag) => flag.replaceAll('_', '-'));
+    return command !== undefined && flags.every((flag) => known.includes(flag));
+  };
+  const lines = MANUAL.flatMap(({ prose, blocks }) => [
+    ...codeSpans(prose),
+    ...blocks.filter(({ language }) => /sh|console/.test(language)).flatMap(({ body }) => body.split('\n')),
+  ])
+    .map((line) => line.split(' #')[0].replace(/(?:-n|namespace|install|upgrade) fleethealth/g, ''))
+    .flatMap((line) => captured(line, /(?:^|[ ('])fleethealth ([a-z][^|&>)]*)/g))
+    .map((line) => line.split(' -- ')[0].replace(/[[\]]/g, ''));
+  expect(lines.length).toBeGreaterThan(50);
+  expect(lines.filter((line) => !isReal(line))).toEqual([]);
+});
+
+test('the list of routes is that of the server', () => {
+  const general = (path) => path.replace(/^\/v1\/acts\/(?!revoke-agent).*/, '/v1/acts/{act}');
+  const served = ROUTES.map(({ path }) => general(path)).filter((path) => !path.startsWith('/dashboard.'));
+  const listed = rowNames(section('docs/api.md', '## HTTP')).flatMap((route) => captured(route, /(\/.*)/g));
+  expect(sorted(listed)).toEqual(sorted([...served, '/openapi.json']));
+});
+
+test('the list of decisions has every type', () => {
+  const types = captured(read('src/core/model/decision.ts'), /type: ([^;]+);/g).flatMap((union) =>
+    captured(union, /'([^']+)'/g),
+  );
+  expect(sorted(rowNames(section('docs/api.md', '## Decisions')))).toEqual(sorted([...types, 'type']));
+});
+
+test('the runbook has a row for each page and each shipped alert', () => {
+  const pages = [...PAGE_NAMES, 'budget/POOL', 'drain/MACHINE', ...DOMAIN_KINDS.map((kind) => `${kind}/NAME`), 'test'];
+  const alerts = ['fleethealth', 'dcgm'].flatMap((name) =>
+    captured(read(`deploy/prometheus/${name}.rules.yaml`), /alert: (\w+)/g),
+  );
+  expect(sorted(rowNames(section('docs/repair.md', '## Pages')))).toEqual(sorted([...pages, ...alerts]));
+});
+
+test.each([
+  ['server', 'docs/config.md'],
+  ['agent', 'docs/agent.md'],
+  ['gateway', 'docs/gateway.md'],
+  ['scenario', 'docs/simulate.md'],
+])('every key of the %s schema is documented, and those at its top in %s', (name, path) => {
+  const keysOf = (schema) =>
+    typeof schema === 'object' && schema
+      ? [...Object.keys(schema.properties ?? {}), ...Object.values(schema).flatMap(keysOf)]
+      : [];
+  const missing = (keys, pages) => {
+    const code = pages.flatMap(({ prose, blocks }) => [...codeSpans(prose), ...blocks.map(({ body }) => body)]);
+    const words = new Set(['$schema', ...code.join(' ').split(/[^\w-]+/)]);
+    return sorted(keys).filter((key) => !words.has(key));
+  };
+  const schema = JSON.parse(read(`schemas/${name}.schema.json`));
+  const own = MANUAL.filter((page) => page.path === path);
+  expect(missing(Object.keys(schema.properties), own)).toEqual([]);
+  expect(missing(keysOf(schema), MANUAL)).toEqual([]);
+});
+
+test('every YAML example is a config that would be accepted', () => {
+  const scenario = scenarioSchema((config) => config);
+  const fits = (value, ...schemas) => schemas.some((schema) => schema.safeParse(value).success);
+  const isValid = (value) => {
+    const isKubernetesObject = 'metadata' in value || 'env' in value;
+    if (isKubernetesObject) return true;
+    const isChartValues = 'image' in value;
+    if (isChartValues) return fits(value.config, configFileSchema) && fits(value.agent.config, agentConfigSchema);
+    return fits(value, configFileSchema, agentConfigSchema, gatewayConfigSchema, scenario);
+  };
+  const examples = MANUAL.flatMap(({ blocks }) => blocks.filter(({ language }) => language === 'yaml'));
+  expect(examples.length).toBeGreaterThan(10);
+  expect(examples.filter(({ body }) => !isValid(parse(body)))).toEqual([]);
+});

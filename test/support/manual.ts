@@ -1,0 +1,39 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+export const read = (path) => readFileSync(join(ROOT, path), 'utf8');
+
+const FENCE = /^ *```(\w*)\n(.*?)^ *```$/gms;
+
+/** The README and the pages under docs/, each with its fenced blocks and the prose around them. */
+export const MANUAL = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)]
+  .filter((path) => path.endsWith('.md'))
+  .map((path) => {
+    const text = read(path);
+    const blocks = [...text.matchAll(FENCE)].map(([, language, body]) => ({ language, body }));
+    return { path, text, blocks, prose: text.replace(FENCE, '') };
+  });
+
+export const captured = (text, pattern) => [...text.matchAll(pattern)].map((match) => match[1]);
+
+export const codeSpans = (prose) => captured(prose, /`([^`]+)`/g);
+
+/** The code spans in the first column of the tables. */
+export const rowNames = (prose) => captured(prose, /^\|([^|]*)\|/gm).flatMap(codeSpans);
+
+/** From a heading to the next of its level, or to the end. */
+export function section(path, heading) {
+  const [, rest] = read(path).split(`\n${heading}\n`);
+  return rest.split(`\n${heading.split(' ')[0]} `)[0];
+}
+
+/** As GitHub makes them. */
+export const anchorsOf = (prose) =>
+  captured(prose, /^#+ (.*)$/gm).map((heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
