@@ -9,14 +9,19 @@ import { installed } from '../support/components.js';
 
 const CHART = 'deploy/helm/fleethealth';
 
+/** A setting that is no flag is for `--set`. */
 async function render(...settings) {
-  const flags = ['image.repository=example.com/fleethealth', ...settings].flatMap((setting) => ['--set', setting]);
+  const flags = ['image.repository=example.com/fleethealth', ...settings].map((it) => it.replace(/^(?!--)/, '--set='));
   const args = ['template', 'fh', CHART, '--kube-version', '1.34.0', ...flags];
   const { stdout } = await promisify(execFile)(installed('helm', 'helm'), args);
   return parseAllDocuments(stdout).flatMap((document) => document.toJS() ?? []);
 }
 const find = (objects, kind, name) => objects.find((it) => it.kind === kind && it.metadata.name === `fh-${name}`);
 const configOf = (objects, name) => parse(find(objects, 'ConfigMap', name).data[`${name}.yaml`]);
+const rightsOnNodes = (objects) =>
+  find(objects, 'ClusterRole', 'server').rules.flatMap(({ resources, verbs }) =>
+    resources.includes('nodes') ? verbs : [],
+  );
 
 test('every render is the same, and by default nothing can be disrupted', async () => {
   const objects = await render();
@@ -47,6 +52,37 @@ test('only a change that the server cannot reload restarts it', async () => {
 test('a default can be taken away, and "off" stays a word', async () => {
   const config = configOf(await render('config.governor=null', 'config.rules.job=off'), 'server');
   expect(config).toEqual({ mode: 'observe', scheduler: 'kubernetes', rules: { job: 'off' } });
+});
+
+test('the values that "init kubernetes" writes only observe, and name a command for each step', async () => {
+  const objects = await render('--values=deploy/init/kubernetes/values.yaml');
+  const { mode, ladder, governor } = configFileSchema.parse(configOf(objects, 'server'));
+  expect([mode, ladder, governor]).toMatchObject(['observe', ['reset-gpu', 'reboot'], { floor: 0.5 }]);
+  const { actions } = agentConfigSchema.parse(configOf(objects, 'agent'));
+  expect(Object.keys(actions).sort()).toEqual(['burn-in', ...ladder].sort());
+  expect(rightsOnNodes(objects)).toEqual(['get', 'list', 'watch']);
+});
+
+test.each([
+  [['keepWriteRights=true'], ['patch']],
+  [['config.pools.train.mode=approve', 'config.pools.gone=null'], ['patch']],
+  [
+    ['config.mode=act', 'config.pools.spot.ladder={replace}'],
+    ['patch', 'delete'],
+  ],
+  [
+    ['config.mode=act', 'config.cloud.ec2.tag=fleet=burst'],
+    ['patch', 'delete'],
+  ],
+  [['config.cloud.ec2.tag=fleet=burst'], []],
+])('with %j the server may also %j Nodes', async (settings, verbs) => {
+  expect(rightsOnNodes(await render(...settings))).toEqual(['get', 'list', 'watch', ...verbs]);
+});
+
+test('a namespace that looks like a number stays a name', async () => {
+  const objects = await render('--namespace=2024', 'config.mode=act');
+  const named = objects.flatMap(({ metadata, subjects = [] }) => [metadata, ...subjects]);
+  expect(named.filter(({ namespace }) => typeof namespace === 'number')).toEqual([]);
 });
 
 test.each([

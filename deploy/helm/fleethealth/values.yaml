@@ -12,6 +12,9 @@ config:
   mode: observe
   governor: { derateBelow: 90%, floor: 75% }
 
+# Set this when you go back to observe, until `fleethealth release` has taken back the cordons that remain.
+keepWriteRights: false
+
 # A Secret of yours with an `operator-token`, a `tls.key` (P-256, in PEM) or both. What it lacks is made at the first start.
 existingSecret: ''
 

@@ -1,16 +1,18 @@
 {{- $config := .Values.config | default dict }}
-{{- $writes := ne ($config.mode | default "observe") "observe" }}
-{{- $replaces := has "replace" ($config.ladder | default list) }}
+{{- $writes := or .Values.keepWriteRights (ne ($config.mode | default "observe") "observe") }}
+{{- /* With a cloud, an elastic machine is replaced where another would be quarantined, whatever the ladder. */}}
+{{- $replaces := or (not (kindIs "invalid" $config.cloud)) (has "replace" ($config.ladder | default list)) }}
 {{- range $config.pools | default dict }}
-{{- $writes = or $writes (ne (.mode | default "observe") "observe") }}
-{{- $replaces = or $replaces (has "replace" (.ladder | default list)) }}
+{{- $pool := . | default dict }}
+{{- $writes = or $writes (ne ($pool.mode | default "observe") "observe") }}
+{{- $replaces = or $replaces (has "replace" ($pool.ladder | default list)) }}
 {{- end }}
 {{- $name := printf "%s-server" .Release.Name }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ quote .Release.Namespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -44,7 +46,7 @@ metadata:
   name: {{ $name }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }} }
 subjects:
-  - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }} }
+  - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }} }
 {{- $roles := dict "kube-node-lease" (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "list" "watch")) }}
 {{- if $writes }}
 {{- /* The Events of a Node lie in the namespace default. */}}
@@ -67,5 +69,5 @@ metadata:
   namespace: {{ $namespace }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }} }
 subjects:
-  - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace }} }
+  - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }} }
 {{- end }}
