@@ -23,6 +23,8 @@ export type TaskOrders = NodeOrders & Required<Pick<NodeOrders, 'task'>>;
 export interface Scheduler {
   /** Calls that are made together share their reads, so it is shown this many machines at once. */
   readonly batch?: number;
+  /** It never forgets a mark by itself. */
+  readonly keepsMarks?: boolean;
   /** Follows the fleet until `stop`, through any outage. */
   watch(listener: SchedulerListener, stop: AbortSignal): Promise<void>;
   /** Cordons a machine that nobody has cordoned, or gives a cordon of ours this id. Another's is left as it is. */
@@ -37,10 +39,11 @@ export interface Scheduler {
   prepare(machine: string, orders: TaskOrders): Promise<string | undefined>;
   /**
    * Brings every other mark in step: Derated, and what people read. It is called for each machine at a start, and
-   * every round for a Derated one, so it writes only what differs. For a Healthy machine with no verdict it only takes marks back.
+   * without `keepsMarks` every round for a Derated one, so it writes only what differs.
+   * For a Healthy machine with no verdict it only takes marks back.
    */
   show(machine: string, orders: NodeOrders): Promise<void>;
-  /** Moves jobs off dead GPUs while the drain, which nothing else holds back, waits for other jobs or the budget. */
+  /** Moves the jobs off dead GPUs. It is called every round while the orders have `rescue`. */
   rescue?(machine: string, orders: NodeOrders): Promise<void>;
   /** Lets jobs of a dead machine start again elsewhere. */
   release?(machine: string, which: 'fenced' | 'all'): Promise<void>;

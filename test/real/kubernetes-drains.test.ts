@@ -1,41 +1,20 @@
-import { createHash, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { ONE_RESET, xidLine } from '../support/fleet.js';
-import { madeUpCluster } from '../support/made-up-cluster.js';
+import { sync } from '../support/made-up-agent.js';
+import { madeUpCluster, ownedBy } from '../support/made-up-cluster.js';
 import { eventually } from '../support/processes.js';
 
 const { kubeTest } = madeUpCluster();
 
 const OPT_IN = { 'fleethealth.io/checkpoint-signal': 'usr2' };
-const ownedBy = (kind, name, uid = randomUUID(), apiVersion = 'apps/v1') => ({
-  ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
-});
 const budget = (kube, name, app) =>
   kube.api('POST', `/apis/policy/v1/namespaces/${kube.id}/poddisruptionbudgets`, {
     metadata: { name },
     spec: { minAvailable: 1, selector: { matchLabels: { app } } },
   });
-
-/** One exchange of an agent that is not there. */
-async function sync(fleet, machine, signals = []) {
-  const report = { bootId: `boot-of-${machine}`, steps: ['reset-gpu'], canEvict: false, cordon: { by: 'nobody' } };
-  const sentAt = Date.now() / 1000;
-  const body = {
-    machine,
-    sentAt,
-    report,
-    signals: signals.map((each) => ({ id: randomUUID(), at: sentAt, bootId: report.bootId, ...each })),
-  };
-  const post = (path, bearer, json) =>
-    fleet.request(path, { method: 'POST', headers: { authorization: `Bearer ${bearer}` }, body: JSON.stringify(json) });
-  const token = `fha_${'a'.repeat(43)}.${machine}`;
-  await post('/v1/agent/enrol', fleet.joinToken, { machine, hash: createHash('sha256').update(token).digest('hex') });
-  const response = await post('/v1/agent/sync', token, body);
-  expect(response.status).toBe(200);
-  return (await response.json()).orders;
-}
 
 kubeTest('a drain names each blocker, leaves what belongs to the node, and holds up no other', async (kube) => {
   const [a, b, c] = [await kube.addNode('a'), await kube.addNode('b'), await kube.addNode('c')];
@@ -69,6 +48,54 @@ kubeTest('a drain names each blocker, leaves what belongs to the node, and holds
   expect(await kube.pod('guarded')).toBeUndefined();
   for (const name of ['daemon', 'mirror', 'finished', 'karpenter', 'unsafe'])
     expect(await kube.pod(name)).toBeDefined();
+});
+
+kubeTest('a drain that a budget has stalled goes on when the budget relaxes', async (kube) => {
+  const a = await kube.addNode('a');
+  await Promise.all([kube.addPod('guarded', a, { labels: { app: 'guarded' } }), budget(kube, 'keep-one', 'guarded')]);
+  const fleet = await kube.serve({ drain: { timeout: '8s', grace: '1s' } }, { agents: [a] });
+  await fleet.fault(a);
+  await fleet.waits(a, /its drain is blocked/);
+  await eventually(() => expect(fleet.relay.writes.join()).toContain('eviction?dryRun=All'));
+  await fleet.machines[a].idles();
+  expect(await fleet.path(a)).toEqual(['Cordoned', 'Draining', 'Cordoned']);
+
+  await kube.addPod('guarded-2', 'elsewhere', { labels: { app: 'guarded' } });
+  await fleet.travels(a, ['Cordoned', 'Draining', ...ONE_RESET.path]);
+  expect(await kube.pod('guarded')).toBeUndefined();
+  expect(fleet.relay.writes.at(fleet.relay.writes.findLastIndex((it) => it.includes('/eviction')))).toMatch(
+    /eviction$/,
+  );
+});
+
+kubeTest('a pod on a dead GPU is moved while its machine waits, and the others stay', async (kube) => {
+  const a = await kube.addNode('a');
+  const [stuck] = await Promise.all([
+    kube.addPod('stuck', a, { gpus: 1 }),
+    kube.addPod('sound', a, { gpus: 1 }),
+    kube.addPod('kept', a, { gpus: 8, annotations: { 'karpenter.sh/do-not-disrupt': 'true' } }),
+  ]);
+  const fleet = await kube.serve({}, { nodes: [a] });
+  await sync(fleet, a);
+  await sync(fleet, a, [{ class: 'off-bus', pci: '0000:3b:00', pod: stuck }]);
+  await kube.gone('stuck');
+  await fleet.waits(a, /may not be evicted: \w+\/kept$/);
+  for (const name of ['sound', 'kept']) expect(await kube.pod(name)).toBeDefined();
+});
+
+kubeTest('diagnostics wait for jobs, and not for services that hold no GPU', async (kube) => {
+  const a = await kube.addNode('a');
+  await Promise.all([
+    kube.addPod('dns', a, ownedBy('ReplicaSet', 'dns')),
+    kube.addPod('model', a, { gpus: 1, ...ownedBy('ReplicaSet', 'model') }),
+    kube.addPod('report', a),
+  ]);
+  const fleet = await kube.serve({ responses: { degraded: 'cordon-for-diagnostics' } }, { agents: [a] });
+  await fleet.fault(a, { class: 'degraded' });
+  await fleet.waits(a, /its jobs to end: \w+\/model, \w+\/report \(/);
+  expect(await kube.pod('dns')).toBeDefined();
+  await Promise.all([kube.deletePod('model'), kube.deletePod('report')]);
+  await fleet.travels(a, ['Cordoned', 'Draining', 'Validating', 'Healthy']);
 });
 
 kubeTest('a pod of the same name on another machine is not evicted', async (kube) => {

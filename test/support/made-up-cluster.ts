@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { cpSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -13,6 +14,10 @@ import { eventually, scratch } from './processes.js';
 const TEMPLATES = fileURLToPath(new URL('../../deploy/helm/fleethealth/templates', import.meta.url));
 const HEALTHS = '/apis/fleethealth.io/v1alpha1/machinehealths';
 const LEASES = '/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases';
+
+export const ownedBy = (kind, name, uid = randomUUID(), apiVersion = 'apps/v1') => ({
+  ownerReferences: [{ apiVersion, kind, name, uid, controller: true }],
+});
 
 /** The chart's definition, and its server's rights in both modes: the accounts `act-server` and `observe-server`. */
 async function installRights(cluster) {
@@ -68,6 +73,7 @@ function share(cluster, id, onFinished) {
   const kube = {
     ...cluster,
     id,
+    onFinished,
     scratch: () => scratch(onFinished),
     node: (name) => orNothing(api('GET', `/api/v1/nodes/${name}`)),
     health: (name) => orNothing(api('GET', `${HEALTHS}/${name}`)),
@@ -122,14 +128,19 @@ function share(cluster, id, onFinished) {
       return (await api('POST', path, { spec: { boundObjectRef } })).status.token;
     },
 
-    /** A server with the chart's rights, as `startFleet` gives it, that has listed `nodes`. `agents` get one each. Unless `direct`, it calls through a relay. */
-    async serve(config = {}, { nodes = [], agents = [], token = undefined, direct = false } = {}) {
+    /** The environment of a server that has the chart's rights for that mode, and the relay through which it calls. */
+    async access(mode, { token = undefined, direct = false } = {}) {
       const relay = await startRelay(cluster, onFinished);
-      const user = { token: token ?? (await kube.tokenOf(`${config.mode === 'observe' ? 'observe' : 'act'}-server`)) };
+      const user = { token: token ?? (await kube.tokenOf(`${mode === 'observe' ? 'observe' : 'act'}-server`)) };
       const address = direct
         ? { server: cluster.url, 'certificate-authority-data': btoa(cluster.ca) }
         : { server: relay.url };
-      const env = writeKubeconfig(scratch(onFinished), address, user);
+      return { relay, env: writeKubeconfig(scratch(onFinished), address, user) };
+    },
+
+    /** A server with the chart's rights, as `startFleet` gives it, that has listed `nodes`. `agents` get one each. Unless `direct`, it calls through a relay. */
+    async serve(config = {}, { nodes = [], agents = [], token = undefined, direct = false } = {}) {
+      const { env, relay } = await kube.access(config.mode, { token, direct });
       const kubernetes = { selector: `test=${id}`, ...config.kubernetes };
       const whole = { scheduler: 'kubernetes', ...config, kubernetes };
       const fleet = await startFleet(whole, { agents, onFinished, env });

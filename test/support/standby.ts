@@ -5,15 +5,15 @@ import { startFleet } from './fleet.js';
 import { eventually, start } from './processes.js';
 
 /** A fleet with two servers on the database at `store`, over TLS. Its requests go where `findLeader` last found one. */
-export async function startPair(store, config, onFinished) {
-  const fleet = await startFleet({ ...config, store }, { onFinished, flags: ['--tls'] });
+export async function startPair(store, config, onFinished, env = {}) {
+  const fleet = await startFleet({ ...config, store }, { onFinished, env, flags: ['--tls'] });
   await eventually(() => expect(fleet.server.stderr).toContain('leading'));
   const dataDir = join(fleet.folder, 'standby');
   for (const file of ['operator-token', 'join-token', 'tls-key.pem']) {
     cpSync(join(fleet.dataDir, file), join(dataDir, file));
   }
   const args = ['serve', '--config', fleet.configFile, '--data-dir', dataDir, '--listen', '127.0.0.1:0', '--tls'];
-  const standby = start(args, { onFinished });
+  const standby = start(args, { onFinished, env });
   await eventually(() => expect(standby.stderr).toContain('standing by: another server holds the lead'));
 
   const first = Object.assign(fleet.server, { url: fleet.url });

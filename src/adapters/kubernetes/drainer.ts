@@ -1,4 +1,4 @@
-import type { NodeJob } from '../../core/model/node.js';
+import type { NodeJob, NodeOrders } from '../../core/model/node.js';
 import type { CheckpointRequest } from '../../core/model/protocol.js';
 import type { Seconds } from '../../core/model/time.js';
 import type { TaskOrders } from '../../ports/scheduler.js';
@@ -21,9 +21,26 @@ export class Drainer {
     private readonly evictions: Evictions,
   ) {}
 
-  async jobs(machine: string, fresh: boolean): Promise<NodeJob[]> {
-    const pods = await this.pods.jobsOn(machine, fresh);
-    return pods.map((pod) => ({ name: nameOf(pod), evictable: mayLeave(pod) })).sort(byName);
+  async jobs(machine: string, fresh: boolean, stalled: boolean): Promise<NodeJob[]> {
+    const jobs: NodeJob[] = [];
+    for (const pod of await this.pods.jobsOn(machine, fresh)) {
+      const evictable = mayLeave(pod);
+      const unblocked = stalled && evictable && !pod.terminating && (await this.evictions.wouldAllow(pod));
+      jobs.push({
+        name: nameOf(pod),
+        evictable,
+        ...(pod.bystander && { bystander: true }),
+        ...(unblocked && { unblocked }),
+      });
+    }
+    return jobs.sort(byName);
+  }
+
+  async rescue(machine: string, { rescue, verdict }: NodeOrders): Promise<void> {
+    for (const pod of await this.pods.jobsOn(machine, false)) {
+      const isStuck = !pod.terminating && this.#hasDeadGpu(pod, rescue?.deadGpus ?? [], verdict);
+      if (isStuck && mayLeave(pod)) await this.#evict(pod);
+    }
   }
 
   async drain(machine: string, orders: TaskOrders): Promise<{ waitsFor?: string; checkpoints?: CheckpointRequest[] }> {
@@ -59,21 +76,25 @@ export class Drainer {
     if (pod.checkpoint && now() < until) {
       return `has until ${new Date(until * 1000).toISOString().replace(/\.\d+/, '')} to checkpoint`;
     }
+    return this.#evict(pod);
+  }
+
+  async #evict(pod: PodRecord): Promise<string | undefined> {
     // A person may have taken the machine back during this round.
     if (this.view.nodes.get(pod.machine)?.cordon.by !== 'us') return 'stays, as our cordon is not in place';
     return this.evictions.evict(pod);
   }
 
   #graceOf(pod: PodRecord, toldAt: Seconds, orders: TaskOrders): Seconds {
-    const { grace: usual = 0, timeout } = orders.task;
+    const { grace: usual = 0, timeout, deadGpus } = orders.task;
     const { grace: own, doneAt = -Infinity } = pod.checkpoint ?? {};
-    if (orders.dead || doneAt >= Math.floor(toldAt) || this.#hasDeadGpu(pod, orders)) return 0;
+    if (orders.dead || doneAt >= Math.floor(toldAt) || this.#hasDeadGpu(pod, deadGpus, orders.verdict)) return 0;
     // The other half of the drain's time is left for the eviction.
     return own === undefined ? usual : Math.min(own, Math.max(usual, timeout / 2));
   }
 
   /** A fault of a dead GPU was traced to it, or it holds too many of the machine's GPUs to have missed one. */
-  #hasDeadGpu(pod: PodRecord, { task: { deadGpus }, verdict }: TaskOrders): boolean {
+  #hasDeadGpu(pod: PodRecord, deadGpus: string[], verdict: NodeOrders['verdict']): boolean {
     if (deadGpus.length === 0) return false;
     if (pod.gpus > Math.max(0, (this.view.gpusOf(pod.machine) ?? Infinity) - deadGpus.length)) return true;
     const evidence = verdict?.findings.flatMap((finding) => finding.evidence) ?? [];

@@ -22,6 +22,7 @@ import { Workloads } from './workloads.js';
 const CORDONS_SETTLE: Seconds = 0.25;
 
 export class KubernetesScheduler implements Scheduler {
+  readonly keepsMarks = true;
   readonly #view: FleetView;
   readonly #nodes: NodeWriter;
   readonly #pods: Pods;
@@ -69,9 +70,13 @@ export class KubernetesScheduler implements Scheduler {
     return this.#nodes.uncordon(machine, id);
   }
 
-  async jobs(machine: string, { look }: NodeOrders, fresh: boolean) {
+  async jobs(machine: string, { look, stalled }: NodeOrders, fresh: boolean) {
     if (look !== undefined) await this.#nodes.read(machine);
-    return this.#drainer.jobs(machine, fresh);
+    return this.#drainer.jobs(machine, fresh, stalled === true);
+  }
+
+  rescue(machine: string, orders: NodeOrders): Promise<void> {
+    return this.#drainer.rescue(machine, orders);
   }
 
   drain(machine: string, orders: TaskOrders) {

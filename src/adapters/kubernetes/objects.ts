@@ -54,8 +54,19 @@ export interface ApiLease extends ApiObject {
   spec?: { renewTime?: string; leaseDurationSeconds?: number };
 }
 
+export interface ApiContainer {
+  resources?: { limits?: Labels };
+  env?: { name: string; value?: string }[];
+}
+
 export interface ApiPod extends ApiObject {
-  spec: { nodeName?: string; nodeSelector?: Labels; containers: { resources?: { limits?: Labels } }[] };
+  spec: {
+    nodeName?: string;
+    nodeSelector?: Labels;
+    containers: ApiContainer[];
+    initContainers?: ApiContainer[];
+    resourceClaims?: unknown[];
+  };
   status?: { phase?: string; startTime?: string };
 }
 

@@ -1,5 +1,5 @@
 import { parseDuration, type Seconds } from '../../core/model/time.js';
-import { controllerOf, gpusIn, secondsOf, type ApiPod, type OwnerReference } from './objects.js';
+import { controllerOf, gpusIn, secondsOf, type ApiContainer, type ApiPod, type OwnerReference } from './objects.js';
 
 const USUAL_SIGNAL = 'SIGUSR1';
 
@@ -21,6 +21,8 @@ export interface PodRecord {
   finished: boolean;
   terminating: boolean;
   gpus: number;
+  /** A service that asks for no GPU, whole or in part. */
+  bystander: boolean;
   /** It may not be evicted until then. */
   protectedUntil?: Seconds;
   fenced: boolean;
@@ -50,10 +52,19 @@ export function recordPod(pod: ApiPod): PodRecord {
     finished: pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed',
     terminating: deletionTimestamp !== undefined,
     gpus: pod.spec.containers.reduce((sum, { resources }) => sum + gpusIn(resources?.limits), 0),
+    bystander: (owner?.kind === 'ReplicaSet' || owner?.kind === 'StatefulSet') && set === undefined && !mayUseGpus(pod),
     protectedUntil: protectionOf(pod),
     fenced: annotations['fleethealth.io/fenced'] === 'true',
     checkpoint: checkpointOf(pod),
   };
+}
+
+/** Any claim or extended resource may be a share of a GPU, and NVIDIA's runtime hands them out by a variable too. */
+function mayUseGpus({ spec: { containers, initContainers = [], resourceClaims = [] } }: ApiPod): boolean {
+  const asks = ({ resources, env = [] }: ApiContainer) =>
+    Object.entries(resources?.limits ?? {}).some(([name, count]) => name.includes('/') && count !== '0') ||
+    env.some(({ name, value = 'all' }) => name === 'NVIDIA_VISIBLE_DEVICES' && !['', 'none', 'void'].includes(value));
+  return resourceClaims.length > 0 || [...containers, ...initContainers].some(asks);
 }
 
 /** Karpenter's annotation is "true", or a duration from the pod's start. */

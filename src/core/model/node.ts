@@ -16,6 +16,10 @@ export interface NodeJob {
   name: string;
   /** A drain may make it leave. Any other job is waited for. */
   evictable: boolean;
+  /** It holds no GPU and never ends by itself, so diagnostics do not wait for it. */
+  bystander?: boolean;
+  /** After a drain has stalled: its scheduler would now let it be evicted. */
+  unblocked?: boolean;
 }
 
 /** Every change is stored, so it holds nothing that changes with each heartbeat. */
@@ -85,6 +89,10 @@ export interface NodeOrders {
   dead: boolean;
   /** Which jobs of a dead machine may start again elsewhere: those that are fenced, or all while it is known to be off. */
   release?: 'fenced' | 'all';
+  /** Nothing but other jobs or the budget holds its drain back, so the jobs on these dead GPUs may be moved now. */
+  rescue?: { deadGpus: string[] };
+  /** Its drain has stalled, and waits for a job that is `unblocked`. */
+  stalled?: boolean;
   /** What to show. In observe mode it never has a verdict. */
   repair: Pick<Repair, 'state' | 'since' | 'waiting' | 'tried'>;
   verdict?: Verdict;

@@ -92,7 +92,7 @@ export interface Repair extends MachineHistory {
   drainDeadline?: Seconds;
   /** Its drain ran out of time, and the config says to go on with jobs still there. */
   forced?: boolean;
-  /** Its drain ran out of time. It is tried again when the jobs have ended, or at `retryAt` if there were none. */
+  /** Its drain ran out of time. It is tried again when the jobs have ended or one is unblocked, or at `retryAt` if there were none. */
   stalled?: { blocker: string; retryAt?: Seconds };
 
   attempts?: number;

@@ -46,13 +46,17 @@ function jobs({ stalled, since }: Repair, situation: Accused): Hold | undefined 
   const empty = known?.length === 0 && tenants.length === 0;
   if (stalled) {
     if (stalled.retryAt === undefined ? empty : now >= stalled.retryAt) return undefined;
+    const canGoOn = known?.every(({ evictable }) => evictable) && known.some(({ unblocked }) => unblocked);
+    if (tenants.length === 0 && (canGoOn || isDead(situation))) return undefined;
     return { for: 'jobs', reason: `its drain is blocked: ${stalled.blocker}`, until: stalled.retryAt };
   }
   if (empty || isDead(situation)) return undefined;
   const staying = scheduled ? jobsThatStay(situation) : undefined;
   if (staying || demandsRepair(situation)) return staying;
 
-  const running = [...tenants, ...namesOf(known)].join(', ') || 'it is not known which run';
+  const awaited = known?.filter(({ bystander }) => !bystander);
+  if (awaited?.length === 0 && tenants.length === 0) return undefined;
+  const running = [...tenants, ...namesOf(awaited)].join(', ') || 'it is not known which run';
   const reason = `diagnostics evict nobody, so it waits for its jobs to end: ${running}`;
   const canEvict = scheduled || report?.canEvict;
   if (!canEvict && tenants.length === 0) return { for: 'jobs', reason, pageAfter: drain.diagnoseWithin };

@@ -46,8 +46,14 @@ export function isOver(repair: Repair, situation: Accused): boolean {
   return situation.verdict.findings.every((each) => isOld(each, repair, situation) && rebootedSince(each, situation));
 }
 
+const isDeath = (finding: Finding) => finding.class !== undefined && DEAD_GPU_CLASSES.includes(finding.class);
+
+/** The findings of a dead GPU that call for a repair. After a reboot the GPU may work, and the jobs on it too. */
+export function standingDeaths(situation: Accused): Finding[] {
+  return evicting(situation).filter(isDeath);
+}
+
 export function namedGpus({ verdict }: Accused): { gpus: string[]; deadGpus: string[] } {
   const addresses = (findings: Finding[]) => [...new Set(findings.flatMap(({ pci }) => pci ?? []))];
-  const dead = verdict.findings.filter((finding) => finding.class && DEAD_GPU_CLASSES.includes(finding.class));
-  return { gpus: addresses(verdict.findings), deadGpus: addresses(dead) };
+  return { gpus: addresses(verdict.findings), deadGpus: addresses(verdict.findings.filter(isDeath)) };
 }

@@ -1,6 +1,7 @@
 import type { NodeFacts, NodeOrders } from '../model/node.js';
 import type { Repair } from '../model/repair.js';
 import { isStrayCordon, strongest } from '../model/verdict.js';
+import { standingDeaths } from './demands.js';
 import { cannotBegin } from './holds.js';
 import { isDead, isLost } from './keeper.js';
 import type { Situation } from './situation.js';
@@ -20,6 +21,8 @@ export function nodeOrders(repair: Repair, node: NodeFacts, situation: Situation
         : undefined,
     dead: isLost(situation),
     release: releaseOrder(repair, situation),
+    rescue: rescueOrder(repair, situation),
+    stalled: repair.stalled && awaitsDrain(repair),
     repair: observing ? { state, since } : { state, since, waiting, tried },
     verdict: observing ? undefined : verdict,
   };
@@ -50,4 +53,16 @@ function releaseOrder(repair: Repair, situation: Situation): NodeOrders['release
   if (situation.run?.off) return 'all';
   const mayEvict = repair.cordon !== undefined && repair.waiting?.for !== 'approval';
   return mayEvict && isDead(situation) && !cannotBegin(repair, situation) ? 'fenced' : undefined;
+}
+
+/** Nothing but its jobs or the budget holds its drain back. */
+function awaitsDrain({ state, waiting }: Repair): boolean {
+  return state === 'Cordoned' && (waiting?.for === 'jobs' || waiting?.for === 'budget');
+}
+
+function rescueOrder(repair: Repair, situation: Situation): NodeOrders['rescue'] {
+  const { verdict } = situation;
+  if (!verdict || !awaitsDrain(repair)) return undefined;
+  const deaths = standingDeaths({ ...situation, verdict });
+  return deaths.length > 0 ? { deadGpus: [...new Set(deaths.flatMap(({ pci }) => pci ?? []))] } : undefined;
 }

@@ -42,6 +42,55 @@ describe('a repair under a scheduler', () => {
     expect(fleet.status().pages).toMatchObject([{ name: 'drain/n1', reason: 'its drain is blocked: web is blocked' }]);
   });
 
+  test('tries a stalled drain again once a job is unblocked, and holds no slot until then', async () => {
+    const fleet = await faulty({ drain: { timeout: '1m' } }, ({ scheduler }) => scheduler.running.set('n1', [blocked]));
+    await fleet.run(200);
+    expect(fleet.lines('transition')).toEqual(['n1 Cordoned', 'n1 Draining', 'n1 Cordoned']);
+    fleet.scheduler.running.set('n1', [{ ...blocked, blocked: false, unblocked: true }]);
+    await fleet.run(10);
+    expect([fleet.view('n1').state, fleet.status().pages]).toEqual(['Healthy', []]);
+  });
+
+  test('goes on asking whether a stalled drain is unblocked while it waits for a slot', async () => {
+    const fleet = await faulty({ budget: 1, drain: { timeout: '1m' } }, ({ scheduler }) =>
+      scheduler.running.set('n1', [blocked]),
+    );
+    await fleet.run(60);
+    fleet.agents.get('n2').stuck = true;
+    fleet.fault('n2');
+    await fleet.run(5);
+    fleet.scheduler.jobs = async (_, { stalled }) => [{ ...blocked, unblocked: stalled }];
+    await fleet.run(2);
+    const { waiting } = fleet.view('n1');
+    await fleet.run(10);
+    expect(fleet.view('n1').waiting).toEqual({ ...waiting, for: 'budget' });
+  });
+
+  test('does not wait for a stalled drain of a machine that has died', async () => {
+    const fleet = await faulty({ drain: { timeout: '1m' }, ladder: ['replace'] }, ({ scheduler }) => {
+      scheduler.running.set('n1', [blocked]);
+      scheduler.edit('n1', { autoscaled: true });
+    });
+    await fleet.run(60);
+    fleet.die('n1');
+    await fleet.run(200);
+    expect(fleet.scheduler.writes).toContain('replace n1');
+  });
+
+  test.each([
+    ['act', 'first', ['0000:3b:00']],
+    ['approve', 'first', undefined],
+    ['act', 'before', undefined],
+  ])('in %s, a GPU that died in the boot "%s" has its jobs rescued from %j', async (mode, bootId, deadGpus) => {
+    const fleet = await scheduledFleet({ mode });
+    let rescued;
+    fleet.scheduler.rescue = async (_, { rescue }) => (rescued = rescue.deadGpus);
+    fleet.scheduler.running.set('n1', [{ name: 'sim', evictable: false }]);
+    fleet.fault('n1', { class: 'off-bus', pci: '0000:3b:00', bootId });
+    await fleet.run(10);
+    expect([fleet.view('n1').state, rescued]).toEqual(['Cordoned', deadGpus]);
+  });
+
   test('takes no slot while the scheduler refuses the cordon, and says why', async () => {
     const fleet = await faulty({}, ({ scheduler }) => (scheduler.refusal = 'forbidden'));
     expect(fleet.view('n1').waiting.reason).toBe('its scheduler does not show our cordon: forbidden');

@@ -40,7 +40,7 @@ export class SchedulerLink {
     const show: Work = async (machine, orders) => {
       if (orders.mode !== 'observe' || orders.repair.state === 'Healthy') await scheduler.show(machine, orders);
       // Slurm forgets a weight when it is reconfigured.
-      return orders.mode !== 'observe' && orders.repair.state === 'Derated';
+      return !scheduler.keepsMarks && orders.mode !== 'observe' && orders.repair.state === 'Derated';
     };
     this.#lanes = {
       cordons,

@@ -6,9 +6,9 @@ import type { NodeBoard } from './node-board.js';
 
 const NO_TASK: NodeProgress = { task: undefined, readyFor: undefined, preparing: undefined, checkpoints: undefined };
 
-/** Those that may not be evicted come first, so that a cut never hides them. */
-const brief = (jobs: NodeJob[]) =>
-  jobs.toSorted((a, b) => Number(a.evictable) - Number(b.evictable)).slice(0, LIMITS.jobsPerReport);
+/** Those that a decision turns on come first, so that a cut never hides them. */
+const rank = ({ evictable, unblocked, bystander }: NodeJob) => (!evictable ? 0 : unblocked ? 1 : bystander ? 3 : 2);
+const brief = (jobs: NodeJob[]) => jobs.toSorted((a, b) => rank(a) - rank(b)).slice(0, LIMITS.jobsPerReport);
 
 /** Carries out one machine's orders in its scheduler, a round at a time, and notes on the board how far it has come. */
 export class NodeWork {
@@ -39,10 +39,7 @@ export class NodeWork {
       jobs: watchJobs ? brief(await this.scheduler.jobs(machine, orders, look !== undefined)) : undefined,
       looked: look,
     });
-    const { state, waiting } = orders.repair;
-    if (state === 'Cordoned' && (waiting?.for === 'jobs' || waiting?.for === 'budget')) {
-      await this.scheduler.rescue?.(machine, orders);
-    }
+    if (orders.rescue) await this.scheduler.rescue?.(machine, orders);
     return watchJobs || task !== undefined || release !== undefined;
   }
 
