@@ -32,6 +32,12 @@ test.each([
   );
 });
 
+test('a page bears the name that the runbook knows it by', () => {
+  const pages = [{ name: 'drain/gpu-1', machine: 'gpu-1', at: 0, reason: 'its drain is blocked' }];
+  const screen = statusScreen({ ...calm, pages }, [], { lines: 22, columns: 80 }, 0);
+  expect(screen.join('\n')).toMatch(/^PAGE +drain\/gpu-1: its drain is blocked$/m);
+});
+
 test('a tiny screen says how much it lacks', () => {
   const screen = statusScreen(stormy, machines, { lines: 10, columns: 80 }, 0);
   expect([screen.length, screen.at(-1)]).toEqual([10, expect.stringMatching(/^3 more rows/)]);

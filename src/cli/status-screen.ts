@@ -50,7 +50,7 @@ function summaryLines(status: StatusView, most: number): string[] {
       tightestFirst.map((pool) => [pools.length > 1 ? `Pool ${pool.name}` : 'Capacity', describePool(pool, mode)]),
     ),
     ...few(blames.map(({ kind, name, at }) => ['Blamed', `${kind} ${name}, since ${localTime(at)}`])),
-    ...few(pages.map(({ machine, reason }) => ['PAGE', machine ? `${machine}: ${reason}` : reason])),
+    ...few(pages.map(({ name, reason }) => ['PAGE', `${name}: ${reason}`])),
     ...few(warnings.map((warning) => ['Warning', warning])),
   ]);
 }

@@ -88,7 +88,8 @@ export function Needs() {
           <li key={name}>
             <Badge tone="Quarantined">Page</Badge>
             <p>
-              {machine && <MachineName name={machine} />} {reason}
+              <strong>{machine ? name.replace(/\/.*/, '') : name}</strong> {machine && <MachineName name={machine} />}{' '}
+              {reason}
             </p>
             <Age since={at} />
           </li>
