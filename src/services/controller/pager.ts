@@ -92,8 +92,9 @@ export class Pager {
   forgetOldPools(now: Seconds): void {
     for (const [name] of [...this.#context.ledger.facts.since.entries()]) {
       const [, pool] = /^budget\/(.*)$/.exec(name) ?? [];
-      if (pool !== undefined && !(pool in this.#context.config.pools))
+      if (pool !== undefined && !(pool in this.#context.config.pools)) {
         this.#spent(`budget/${pool}`, '', undefined, false, now);
+      }
     }
   }
 
