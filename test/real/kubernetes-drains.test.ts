@@ -46,8 +46,9 @@ kubeTest('a drain names each blocker, leaves what belongs to the node, and holds
   await kube.deletePod('twice');
   await fleet.travels(a, ONE_RESET.path);
   expect(await kube.pod('guarded')).toBeUndefined();
-  for (const name of ['daemon', 'mirror', 'finished', 'karpenter', 'unsafe'])
+  for (const name of ['daemon', 'mirror', 'finished', 'karpenter', 'unsafe']) {
     expect(await kube.pod(name)).toBeDefined();
+  }
 });
 
 kubeTest('a drain that a budget has stalled goes on when the budget relaxes', async (kube) => {
@@ -104,8 +105,9 @@ kubeTest('a pod of the same name on another machine is not evicted', async (kube
   const fleet = await kube.serve({}, { agents: [a] });
   let successor;
   fleet.relay.tamper = async (path) => {
-    if (path.endsWith('/eviction'))
+    if (path.endsWith('/eviction')) {
       successor ??= await kube.deletePod('worker-0').then(() => kube.addPod('worker-0', b));
+    }
     return path;
   };
   await fleet.fault(a);

@@ -4,9 +4,9 @@ import { scheduledFleet } from '../../../test/support/scheduled-fleet.js';
 const REPAIRED = ['n1 Cordoned', 'n1 Draining', 'n1 Remediating reset-gpu', 'n1 Validating', 'n1 Healthy'];
 const blocked = { name: 'web', evictable: true, blocked: true };
 
-async function faulty(settings = {}, before = (_fleet) => {}) {
+async function faulty(settings = {}, before = undefined) {
   const fleet = await scheduledFleet(settings);
-  before(fleet);
+  before?.(fleet);
   fleet.fault('n1');
   await fleet.run(10);
   return fleet;
