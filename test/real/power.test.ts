@@ -15,7 +15,7 @@ const powerOf = (bmc) => [
 ];
 
 /** A fleet of one machine whose agent has just been killed, with the real fence_ipmilan. */
-async function deadMachine(onFinished, prepare = (_bmc) => {}) {
+async function deadMachine(onFinished, prepare = () => {}) {
   const bmc = await startBmc(onFinished);
   prepare(bmc);
   // It stands before the real ipmitool, and notes what a process list would have shown.

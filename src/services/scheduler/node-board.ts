@@ -63,8 +63,9 @@ export class NodeBoard implements SchedulerListener {
   /** We have taken that cordon back ourselves, so its going is no person's doing. */
   forgetCordon(machine: string, id: string): void {
     const node = this.#states.get(machine);
-    if (node?.cordon.by === 'lifted' && node.cordon.id === id)
+    if (node?.cordon.by === 'lifted' && node.cordon.id === id) {
       this.#set(machine, { ...node, cordon: { by: 'nobody' } });
+    }
   }
 
   note(machine: string, change: NodeProgress): void {
