@@ -18,7 +18,7 @@ const [BUDGET, FLOOR, DERATE_BELOW] = [0.02, 0.93, 0.95];
 // The defaults. A server that has started judges no silence until both have passed.
 const [HEARTBEAT, SILENT_AFTER] = [10, 40];
 
-const FILES = Math.ceil(1.2 * AGENTS) + 100;
+const FILES = Math.ceil(1.2 * AGENTS) + 256;
 if (Number(execFileSync('sh', ['-c', 'ulimit -Hn'])) < FILES) throw new Error(`Raise "ulimit -Hn" to ${FILES}.`);
 
 const names = Array.from({ length: AGENTS }, (_, index) => `gpu-${index}`);
@@ -39,16 +39,22 @@ function startAgents() {
   return Object.assign(child, { ask });
 }
 
-/** Prometheus every 15 s, and a dashboard every second. Gives what stops them. */
+/** Prometheus every 15 s, and a dashboard every second. Gives what the dashboard has seen so far. */
 function watch({ get }) {
-  let watching = true;
+  const seen = { looks: 0, silent: new Set() };
   const every = async (seconds, look) => {
-    for (; watching; await wait(seconds)) await look().catch((error) => error.code ?? console.error(error.message));
+    // The server is down at times.
+    for (; ; await wait(seconds)) await look().catch(() => undefined);
   };
-  let cursor = '';
+  let after = '';
   void every(15, () => get('/metrics'));
-  void every(1, async () => ({ cursor } = JSON.parse(await get(`/v1/overview${cursor && `?after=${cursor}`}`))));
-  return () => (watching = false);
+  void every(1, async () => {
+    const { cursor, machines } = JSON.parse(await get(`/v1/overview?after=${after}`));
+    after = cursor;
+    seen.looks++;
+    for (const { name, agent } of machines) if (agent === 'silent') seen.silent.add(name);
+  });
+  return seen;
 }
 
 async function cpuDuring(processes, work) {
@@ -94,9 +100,9 @@ const server = await realServer({
   governor: { floor: percent(FLOOR), derateBelow: percent(DERATE_BELOW) },
   alerts: { receivers: { hook: { webhook: `http://127.0.0.1:${receiver.address().port}` } } },
 });
-const stopWatching = watch(server);
+const seen = watch(server);
 const real = await play(server, SILENT_AFTER + HEARTBEAT + 2);
-stopWatching();
+if (seen.looks < SILENT_AFTER / 4) throw new Error('The dashboard was hardly answered.');
 
 if (real.decisions.next !== null) throw new Error('There are more decisions than one page holds.');
 const storm = checkStorm(real.decisions.items, real.storm, AGENTS);
@@ -123,8 +129,8 @@ console.log(`The storm left ${outcome.join(', ')}. The webhook had ${alerts} mes
 printTarget(`under 700 MiB at its peak: ${inMiB(real.peak)}`, real.peak < 700);
 printTarget(`under half a core at rest: ${percent(real.rest)}`, real.rest < 0.5);
 printTarget(
-  `no false silence: ${silences} decisions, and no gap of ${SILENT_AFTER} s`,
-  silences === 0 && storm.bystanders === 0 && real.gap < SILENT_AFTER,
+  `no false silence: ${silences} decisions, and ${seen.silent.size} machines shown as silent`,
+  silences === 0 && storm.bystanders === 0 && seen.silent.size === 0,
 );
 // A decision bears the time at which its pass began. An answer comes only after the commit.
 const decided = Math.max(storm.decidedWithin, real.storm.seconds);

@@ -19,7 +19,7 @@ const lineWith = (log, words) =>
 async function measure(name, server, ends, reset = () => {}) {
   const running = await server.start();
   const log = written(`${name}.log`, '');
-  const actions = { cordon: ['touch', written('cordoned', '')], uncordon: ['true'] };
+  const actions = { cordon: ['touch', written('cordoned', '')], uncordon: ['touch', written('uncordoned', '')] };
   const flags = ['--name', name, '--log', log, '--config', written('agent.json', JSON.stringify({ actions }))];
   const agent = start(
     [process.execPath, MAIN, 'agent', '--server', server.url, '--data-dir', scratch(name), ...flags],
@@ -51,9 +51,9 @@ async function measure(name, server, ends, reset = () => {}) {
   return times;
 }
 
-async function cordonAction() {
-  const watcher = watch(scratch('cordoned'));
-  await once(watcher, 'change');
+async function touched(name) {
+  const watcher = watch(scratch(name));
+  await once(watcher, 'change', { signal: AbortSignal.timeout(60_000) });
   watcher.close();
 }
 
@@ -62,10 +62,10 @@ const server = await realServer({ mode: 'approve', rules: { repeatOffender: 'off
 const [decided, placed] = await measure(
   'real',
   server,
-  [({ log }) => lineWith(log, '"to":"Cordoned"'), cordonAction],
+  [({ log }) => lineWith(log, '"to":"Cordoned"'), () => touched('cordoned')],
   async (agentSays) => {
     await agentSays('says: Cordoned');
-    await server.post('/v1/acts/clear', { machines: ['real'], force: true });
+    await Promise.all([touched('uncordoned'), server.post('/v1/acts/clear', { machines: ['real'], force: true })]);
     await agentSays('says: Healthy');
   },
 );

@@ -8,6 +8,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { openSqlite } from '../dist/adapters/sql/sqlite.js';
+import { printTarget } from './support/report.js';
 
 const MAIN = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 const RUNS = 5;
@@ -79,6 +80,9 @@ async function startUp() {
   for (const { count, bytes, times, cpu } of stores) {
     console.log(`| ${count} | ${(bytes / 2 ** 20).toFixed(0)} MiB | ${spread(times)} | ${spread(cpu)} |`);
   }
+  const [empty, full] = stores.map(({ times }) => median(times));
+  console.log();
+  printTarget('start-up takes at most a tenth longer with history', full <= 1.1 * empty);
 }
 
 async function takeovers(FLEETHEALTH_STORE) {

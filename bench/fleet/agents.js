@@ -1,19 +1,15 @@
-// Many agents in one process. Each has the real agent's exchange, retries, enrolment and pinned TLS connection, over a
-// made-up machine with no disk. The parent process sends the name of a command, and gets its result.
+// Many agents in one process. Each has the real agent's exchange, with its pacing and retries, over a made-up machine
+// with no disk. The parent process sends the name of a command, and gets its result.
 import { randomBytes, randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
-import tls from 'node:tls';
-import { httpServer } from '../../dist/adapters/agent-client/http-server.js';
-import { trustFor } from '../../dist/adapters/network/trust.js';
-import { agentToken } from '../../dist/core/model/token.js';
+import { createSecureContext } from 'node:tls';
 import { AgentState } from '../../dist/services/agent/agent-state.js';
 import { Exchange } from '../../dist/services/agent/exchange.js';
+import { connection } from './connection.js';
 
 const BUSES = ['18', '2a', '3a', '5d', '9a', 'ab', 'ba', 'db'];
 const STARTED_AT_ONCE = 200;
 
-tls.DEFAULT_ECDH_CURVE = process.argv[2];
-
+const secureContext = createSecureContext({ ca: [], ecdhCurve: process.argv[2] });
 const now = () => performance.now() / 1000;
 const agents = [];
 let longestGap = 0;
@@ -41,11 +37,7 @@ function startAgent(name, url) {
     jobs: orders.cordon && ['train-70b'],
     task: orders.task && { id: orders.task.id, status: 'running' },
   });
-  const server = httpServer([url], {
-    trustOf: trustFor,
-    own: { value: agentToken(name, randomBytes(24).toString('base64url')), save() {} },
-    joinToken: () => process.env.FLEETHEALTH_JOIN_TOKEN,
-  });
+  const server = connection(name, url, secureContext);
   const agent = { state, heardAt: -Infinity };
   const exchange = new Exchange(state, server, report, () => {
     if (agent.heardAt > 0) longestGap = Math.max(longestGap, now() - agent.heardAt);
@@ -95,7 +87,6 @@ const COMMANDS = {
       state.save();
     }
     const seconds = Math.max(...(await Promise.all(hit.map(answered)))) - began;
-    await sleep(100);
     return { at, seconds, machines: hit.map(({ state }) => state.machine) };
   },
 };

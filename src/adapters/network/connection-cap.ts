@@ -5,10 +5,15 @@ import { readValue } from '../linux/kernel-files.js';
 
 const WARN_EVERY_MS = 60_000;
 
+/** Infinity where it is not known. Node has raised the soft limit to the hard one. */
+export function openFileLimit(): number {
+  return Number(/^Max open files +(\d+)/m.exec(readValue('/proc/self/limits') ?? '')?.[1] ?? Infinity);
+}
+
 /** With no file left to open, the server could not reach its store, and a repair step would count as failed. */
 export function capConnections(server: Server, log: Log): void {
-  const files = Number(/^Max open files +(\d+)/m.exec(readValue('/proc/self/limits') ?? '')?.[1]);
-  if (Number.isNaN(files)) return;
+  const files = openFileLimit();
+  if (files === Infinity) return;
   server.maxConnections = Math.ceil(Math.max(files - LIMITS.filesKeptFree, files / 2));
   let warnedAt = -Infinity;
   server.on('drop', () => {
