@@ -103,14 +103,18 @@ export async function scheduledFleet(
     await stopping;
   }
   async function beat(machine, agent) {
-    const { bootId, task, cordon } = agent;
-    const report = { bootId, task, steps: ['reset-gpu'], canEvict: true, cordon: { by: cordon } };
+    const { bootId, task, cordon, looked, says } = agent;
+    const report = { bootId, task, steps: ['reset-gpu'], canEvict: true, cordon: { by: cordon }, looked, ...says };
     const request = { machine, sentAt: 0, report, signals: [] };
     const { orders } = await server.sync(request, AbortSignal.abort());
     agent.cordon = orders.cordon === undefined ? 'nobody' : 'us';
+    agent.looked = orders.look;
     if (!orders.task || orders.task.id === task?.id) return;
     agent.ran.push(orders.task.kind);
-    agent.task = { id: orders.task.id, status: agent.stuck ? 'running' : 'succeeded' };
+    agent.task = {
+      id: orders.task.id,
+      status: agent.stuck || agent.stuckAt === orders.task.kind ? 'running' : 'succeeded',
+    };
   }
   const fleet = {
     scheduler,
@@ -128,6 +132,13 @@ export async function scheduledFleet(
     die(machine) {
       agents.get(machine).up = false;
       scheduler.edit(machine, { heard: false });
+    },
+    /** The agent says goodbye, as at a shutdown. */
+    async stop(machine) {
+      const agent = agents.get(machine);
+      void beat(machine, { ...agent, says: { ...agent.says, stopping: true } });
+      fleet.die(machine);
+      await fleet.run(1);
     },
     boot(machine) {
       const agent = agents.get(machine);

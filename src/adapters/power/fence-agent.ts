@@ -14,7 +14,7 @@ export async function fenceAgent({ agent, options, secrets }: PowerControl): Pro
   for (const [name, secret] of Object.entries(secrets)) {
     revealed[name] = await readSecret(secret, 'one line', (text) => /^\P{Cc}+$/u.test(text));
   }
-  const { password, ...others } = revealed;
+  const { passwd, password = passwd, ...others } = revealed;
   const isOwnIpmitool = 'ipmitool_path' in options || 'use_sudo' in options;
   const hidesPassword = password !== undefined && IPMI_AGENTS.test(basename(agent[0] ?? '')) && !isOwnIpmitool;
   const all = hidesPassword ? { ...options, ...others, ipmitool_path: QUIET_IPMITOOL } : { ...options, ...revealed };

@@ -46,6 +46,8 @@ export interface Rental {
   contested?: boolean;
   /** It has joined since it booted. */
   paired?: boolean;
+  /** Its boot grace was over when it was first listed, so nobody saw it fail to join. */
+  foundOld?: boolean;
   idleSince?: Seconds;
   downSince?: Seconds;
   /** The cordon that we have ordered. Without `idle`, it only keeps work off a machine that is down. */

@@ -96,6 +96,8 @@ export interface NodeOrders {
   /** What to show. In observe mode it never has a verdict. */
   repair: Pick<Repair, 'state' | 'since' | 'waiting' | 'tried'>;
   verdict?: Verdict;
+  /** The boot that its agent told of last, while it has a verdict. */
+  bootId?: string;
 }
 
 /** A cordon of ours that is gone without a trace was lifted by a person. */

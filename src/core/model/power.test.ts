@@ -24,9 +24,18 @@ test.each([
   [{ machines: 'a1', secrets: { password: 'sesame' } }, 'must be written as {file: PATH} or {env: NAME}'],
   [{ machines: 'a1', options: { ip: 'x\naction=off' } }, 'has a line break'],
   [{ machines: 'a1', options: { plug: 1.1 } }, 'put it in quotes'],
+  [{ machines: 'a1', agent: ['fence_ipmilan', '--ip=a1-bmc'] }, 'would ignore its action and reboot the machine'],
+  [{ machines: 'a1', agent: ['sudo', '/usr/sbin/fence_apc', '-v'] }, 'move them to options'],
   [{ machines: 'a1', options: { action: 'reboot' } }, 'is chosen by fleethealth'],
 ])('%j is refused', (entry, words) => {
   const said = check(powerSchema, [{ agent, ...entry }]).mistakes?.map((each) => describeMistake(each, 'power'));
   expect(said?.join()).toContain(words);
   expect(said?.join()).not.toContain('sesame');
+});
+
+test('two entries may not name one port', () => {
+  const entries = ['a1', 'a2'].map((machines) => ({ agent, machines, options: { ip: '192.0.2.1' } }));
+  expect(check(powerSchema, entries).mistakes?.map((each) => describeMistake(each, 'power'))).toEqual([
+    expect.stringContaining('gives a1 and a2 the same options'),
+  ]);
 });

@@ -26,9 +26,15 @@ const options = z.record(optionName, optionValue).superRefine((given, context) =
   }
 });
 
+/** Given any argument, a fence agent does not read stdin, and so does what it does by default: it reboots. */
+const agent = command.refine(
+  (argv) => !argv.slice(0, -1).some((word) => /(^|\/)fence_[\w.-]+$/.test(word)),
+  'gives the fence agent arguments, so it would ignore its action and reboot the machine: move them to options',
+);
+
 const entry = z
   .strictObject({
-    agent: command,
+    agent,
     machines: machineNames.optional(),
     options: options.default({}),
     secrets: z.record(optionName, secretReference).default({}),
@@ -37,17 +43,8 @@ const entry = z
   .superRefine(({ machines, options, each }, context) => {
     const complain = (message: string) => context.addIssue({ code: 'custom', message });
     if (machines && each) return complain('has both machines and each: keep one');
-    if (machines?.length === 1 || (!each && Object.values(options).some((value) => value.includes(MACHINE)))) return;
-    if (!each) {
-      return complain(`would switch the same port for every machine: put ${MACHINE} in an option, or use each`);
-    }
-    const seen = new Map<string, string>();
-    for (const [machine, own] of Object.entries(each)) {
-      const port = JSON.stringify(Object.entries({ ...options, ...own }).sort()).replaceAll(MACHINE, machine);
-      const twin = seen.get(port);
-      if (twin !== undefined) return complain(`gives ${twin} and ${machine} the same options: each needs its own port`);
-      seen.set(port, machine);
-    }
+    if (machines?.length === 1 || each || Object.values(options).some((value) => value.includes(MACHINE))) return;
+    complain(`would switch the same port for every machine: put ${MACHINE} in an option, or use each`);
   })
   .transform(({ machines, each, ...rest }) => ({
     ...rest,
@@ -57,6 +54,23 @@ const entry = z
 
 export const powerSchema = z
   .array(entry, { error: 'is not a list: write it like [{agent: [fence_ipmilan], options: {ip: "{machine}-bmc"}}]' })
+  .superRefine(
+    (entries, context) => {
+      const machineAt = new Map<string, string>();
+      for (const [index, { agent, options, own }] of entries.entries()) {
+        for (const [machine, its] of own ?? []) {
+          const settings = Object.entries({ ...options, ...its }).sort();
+          const port = JSON.stringify([agent, settings]).replaceAll(MACHINE, machine);
+          const twin = machineAt.get(port) ?? machine;
+          machineAt.set(port, machine);
+          if (twin === machine) continue;
+          const message = `gives ${twin} and ${machine} the same options: each needs its own port`;
+          return context.addIssue({ code: 'custom', path: [index], message });
+        }
+      }
+    },
+    { when: ({ issues }) => issues.length === 0 },
+  )
   .default([]);
 
 /** A fence agent, and what it is told about one machine. */

@@ -34,6 +34,8 @@ export interface Attempt {
   withheld?: boolean;
   /** It is a step, and the agent has said that it began. */
   stepBegun?: boolean;
+  /** The machine was silent when it was ordered, so no last look can be taken. */
+  unseen?: boolean;
 }
 
 /** A step that the server runs itself. It is stored before it begins, so that it begins at most once. */
@@ -42,6 +44,10 @@ export interface Run extends TaskReport {
   term: number;
   /** The machine is known to be off at this moment. */
   off?: boolean;
+  /** Our cordon, which stays while it runs, also if the repair ends meanwhile. */
+  cordon?: string;
+  /** Its server stopped, so a machine may have been left off. */
+  cutShort?: boolean;
 }
 
 export interface EndedAttempt {
@@ -94,6 +100,9 @@ export interface Repair extends MachineHistory {
   forced?: boolean;
   /** Its drain ran out of time. It is tried again when the jobs have ended or one is unblocked, or at `retryAt` if there were none. */
   stalled?: { blocker: string; retryAt?: Seconds };
+
+  /** The boot that a step has tried to end, which explains an agent that has stopped in it. */
+  sentDown?: string;
 
   attempts?: number;
   attempt?: Attempt;

@@ -29,7 +29,8 @@ export function begin(
     ...namedGpus(situation),
     ...extra,
   };
-  return { ...rest, attempts, attempt: { task, ...(by && { by }), startedAt: now, deadline: now + timeout } };
+  const runner = by && { by, ...(by === 'server' && situation.silent && { unseen: true }) };
+  return { ...rest, attempts, attempt: { task, ...runner, startedAt: now, deadline: now + timeout } };
 }
 
 export function end(repair: Repair, { task }: Attempt, outcome: Outcome, { now }: Accused): Repair {
@@ -44,12 +45,18 @@ export function reportOf({ task }: Attempt, { report, run, node }: Situation): T
   return [report?.task, run, node?.task].find((each) => each?.id === task.id);
 }
 
+/** The look that an agent is asked for before a step of the server's. One that was withheld needs a new look. */
+export function lookBefore({ task, deadline }: Attempt): string {
+  return `${task.id}@${deadline}`;
+}
+
 /** Whether the last look before it has been taken, where the one who runs it cannot take that itself. */
 export function isCleared(attempt: Attempt, situation: Situation): boolean {
   const { task, by } = attempt;
   const { scheduled, node, report, silent } = situation;
   if (scheduled) return node?.readyFor === task.id;
-  if (by !== 'server' || silent) return true;
+  if (by !== 'server' || (silent && attempt.unseen)) return true;
+  if (!silent && report?.looked !== lookBefore(attempt)) return false;
   return report?.cordon.by === 'us' && (task.force === true || report.canEvict || report.jobs?.length === 0);
 }
 

@@ -52,3 +52,11 @@ export function cannotStep(repair: Repair, situation: Situation): Hold | undefin
   if (hold || repair.forced || situation.tenants.length === 0) return hold;
   return { for: 'jobs', reason: `it waits for ${tenantsOf(situation).join(', ')} to leave`, pageAfter: PAGE_AFTER };
 }
+
+/** Why no step may run on a machine whose agent does not answer. */
+export function mayBeInUse({ sentDown }: Repair, { silent, report, now, syncedAt }: Situation): Hold | undefined {
+  const hold = (reason: string, until?: Seconds): Hold => ({ for: 'machine', reason, until, pageAfter: PAGE_AFTER });
+  if (silent && now < syncedAt) return hold('it is silent, but may only be out of our reach', syncedAt);
+  const isStoppedByHand = report?.stopping === true && report.bootId !== sentDown;
+  return isStoppedByHand ? hold('its agent was stopped, and not by a step: someone may be at work on it') : undefined;
+}

@@ -1,4 +1,5 @@
 import type { Attempt, Repair } from '../model/repair.js';
+import type { Seconds } from '../model/time.js';
 import {
   begin,
   describeOutcome,
@@ -6,11 +7,13 @@ import {
   hasRebooted,
   lateOutcome,
   reportedOutcome,
+  reportOf,
   waitFor,
   type Outcome,
 } from './attempts.js';
 import { DRAIN_RETRY } from './draining.js';
-import { cannotStep, PAGE_AFTER } from './holds.js';
+import { cannotStep, mayBeInUse, PAGE_AFTER } from './holds.js';
+import { ownSilence } from './keeper.js';
 import { quarantine, transition, wait, type Move } from './moves.js';
 import type { Accused } from './situation.js';
 import { nextStep, stepsLeft } from './steps.js';
@@ -30,9 +33,11 @@ export function climb(repair: Repair, because: string, situation: Accused): Move
       situation,
     );
   }
-  if (situation.silent && situation.now < situation.syncedAt) {
-    const reason = 'it is silent, but may only be out of our reach';
-    return wait(repair, { for: 'machine', reason, until: situation.syncedAt, pageAfter: PAGE_AFTER }, situation);
+  const doubt = mayBeInUse(repair, situation);
+  if (doubt) return wait(repair, doubt, situation);
+  if (repair.state === 'Remediating' && !situation.silent && ownSilence(situation)) {
+    const undrained = { ...repair, drainDeadline: undefined };
+    return drainAgain(undrained, `${because}; it was taken for dead, and answers again`, situation);
   }
   if (step !== 'reset-gpu' && situation.hostsServer && !repair.rebootApproved) {
     const reason = `the server runs on it, so its ${step} needs a person`;
@@ -55,22 +60,22 @@ export function climb(repair: Repair, because: string, situation: Accused): Move
 export function remediating(repair: Repair, attempt: Attempt, situation: Accused): Move {
   const outcome = outcomeOf(attempt, situation);
   const hold = cannotStep(repair, situation);
-  if (!outcome) return waitFor(repair, attempt, hold, situation);
+  const doubt = attempt.by === 'server' ? mayBeInUse(repair, situation) : undefined;
+  if (!outcome) return waitFor(repair, attempt, hold ?? doubt, situation);
   if (hold?.for === 'mode') return wait(repair, hold, situation);
 
   const { now } = situation;
   const ended = end(repair, attempt, outcome, situation);
   const because = describeOutcome(attempt.task.kind, outcome);
-  if (outcome.status === 'refused') {
-    return transition(
-      { ...ended, next: { do: 'drain', because, notBefore: now + DRAIN_RETRY } },
-      'Draining',
-      because,
-      situation,
-    );
-  }
+  if (outcome.status === 'refused') return drainAgain(ended, because, situation, now + DRAIN_RETRY);
+  const hasBegun = outcome.status !== 'unsupported' && (attempt.stepBegun ?? reportOf(attempt, situation));
+  if (hasBegun && attempt.task.kind !== 'reset-gpu') ended.sentDown = attempt.task.bootId;
   if (outcome.status !== 'succeeded') return { repair: { ...ended, next: { do: 'step', because } }, decisions: [] };
   return transition({ ...ended, freshAfter: now, next: { do: 'burn-in', because } }, 'Validating', because, situation);
+}
+
+function drainAgain(repair: Repair, because: string, situation: Accused, notBefore?: Seconds): Move {
+  return transition({ ...repair, next: { do: 'drain', because, notBefore } }, 'Draining', because, situation);
 }
 
 function outcomeOf(attempt: Attempt, situation: Accused): Outcome | undefined {

@@ -25,6 +25,7 @@ export function nodeOrders(repair: Repair, node: NodeFacts, situation: Situation
     stalled: repair.stalled && awaitsDrain(repair),
     repair: observing ? { state, since } : { state, since, waiting, tried },
     verdict: observing ? undefined : verdict,
+    bootId: verdict && situation.report?.bootId,
   };
 }
 

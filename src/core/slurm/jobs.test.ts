@@ -86,3 +86,13 @@ test('output that is cut short is never taken for an empty queue', () => {
     expect(() => parseJobs(output, '§')).toThrow('not a list of jobs');
   }
 });
+
+test.each([
+  ['first', 'requeue'],
+  ['second', 'wait'],
+])('a job on every GPU, in boot %s of a node whose GPU died in the first, gets %s', (bootId, fate) => {
+  const only = job({ start: '550', perNode: 'gres:gpu:8' });
+  const given = scene([only]);
+  given.orders.verdict.findings[0].bootId = 'first';
+  expect(fateOf(only, { ...given, orders: { ...given.orders, bootId } })?.do).toBe(fate);
+});

@@ -1,11 +1,12 @@
 import type { Config } from '../../core/model/config.js';
-import type { Fleet, Machine } from '../../core/model/fleet.js';
-import { SELF_DOUBT_PAGE, WHOLE_FLEET, type LedgerOf } from '../../core/model/ledger.js';
+import type { Domain, Fleet, Machine } from '../../core/model/fleet.js';
+import { SELF_DOUBT_PAGE, WHOLE_FLEET, type Facts, type LedgerOf } from '../../core/model/ledger.js';
 import { poolPolicy, silencePatience } from '../../core/model/policy.js';
 import { UNTOUCHED, type Repair } from '../../core/model/repair.js';
 import type { Seconds } from '../../core/model/time.js';
 import { serverSteps } from '../../core/repair/server-steps.js';
 import type { Situation } from '../../core/repair/situation.js';
+import { outageAt, outageEnd } from '../../core/triage/domains.js';
 
 /** How the server knows the machine that it runs on. */
 export interface ServerHost {
@@ -34,10 +35,22 @@ export function gpusOf({ ledger }: ControllerContext, machine: Machine): number 
   return machine.gpus ?? ledger.facts.agent.get(machine.name)?.report.gpus ?? 1;
 }
 
+/** Until when any of these domains is blamed. */
+export function blameEnd(
+  { config, ledger }: { config: Config; ledger: { facts: Pick<Facts, 'domain'> } },
+  domains: readonly Domain[],
+  now: Seconds,
+): Seconds {
+  const outages = domains.flatMap(
+    ({ key }) => outageAt(ledger.facts.domain.get(key) ?? [], now, false, config.rules) ?? [],
+  );
+  return Math.max(...outages.map(outageEnd));
+}
+
 export function situationOf(context: ControllerContext, machine: string, now: Seconds): Situation {
   const { config, fleet, host, startedAt } = context;
   const { facts } = context.ledger;
-  const { pool, elastic } = fleet.join(machine);
+  const { pool, elastic, domains } = fleet.join(machine);
   const scheduled = config.scheduler !== 'none';
   const sight = facts.sight.get(WHOLE_FLEET);
   const patience = silencePatience(config);
@@ -46,6 +59,7 @@ export function situationOf(context: ControllerContext, machine: string, now: Se
   const node = facts.node.get(machine);
   const silence = facts.silence.get(machine);
   const inReachAt = silence && facts.page.get(SELF_DOUBT_PAGE) ? Infinity : (silence?.notBefore ?? -Infinity);
+  const blamedUntil = silence ? blameEnd(context, domains, now) : -Infinity;
   // Field by field: V8 is several times slower to add fields to a spread, and every pass comes here.
   const { mode, ladder, governor } = poolPolicy(config, pool);
   return {
@@ -70,6 +84,6 @@ export function situationOf(context: ControllerContext, machine: string, now: Se
     actSince: facts.since.get(actKey(pool)) ?? (mode === 'act' ? facts.since.get(actKey(OTHER_POOLS)) : undefined),
     hostsServer:
       machine === host.name || node?.hostsServer === true || (report !== undefined && report.bootId === host.bootId),
-    syncedAt: Math.max(inReachAt, startedAt + patience, sightedAt + patience),
+    syncedAt: Math.max(inReachAt, blamedUntil, startedAt + patience, sightedAt + patience),
   };
 }

@@ -57,7 +57,7 @@ export class Controller {
 
   /** Moves on every machine whose facts have changed or whose time has come. Gives those whose orders may be new. */
   step(now: Seconds): Set<string> {
-    const { verdict, agent, node, sight, run, silence, tenants, remains } = this.#context.ledger.facts;
+    const { verdict, agent, node, sight, run, silence, tenants, remains, domain } = this.#context.ledger.facts;
     const sightChanged = [...sight.changed('controller')].length > 0;
     if (sightChanged) this.touchAll();
     const touched = this.#stale;
@@ -65,6 +65,7 @@ export class Controller {
     for (const table of [verdict, agent, node, run, silence, tenants, remains]) {
       for (const machine of table.changed('controller')) touched.add(machine);
     }
+    if ([...domain.changed('controller')].length > 0) for (const [machine] of silence.entries()) touched.add(machine);
     for (const machine of this.#wakes.takeDue(now)) touched.add(machine);
     if (touched.size === 0 && !sightChanged && now < this.#pageAt) return touched;
     for (const machine of touched) {

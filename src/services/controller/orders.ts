@@ -4,7 +4,7 @@ import type { Orders, Task } from '../../core/model/protocol.js';
 import type { Repair } from '../../core/model/repair.js';
 import type { Seconds } from '../../core/model/time.js';
 import { strongest } from '../../core/model/verdict.js';
-import { isCleared, isForgotten } from '../../core/repair/attempts.js';
+import { isCleared, isForgotten, lookBefore } from '../../core/repair/attempts.js';
 import { nodeOrders } from '../../core/repair/node-orders.js';
 import type { Situation } from '../../core/repair/situation.js';
 import { keeperOrders, SHUTDOWN_REASON } from '../shutdown/orders.js';
@@ -17,20 +17,27 @@ export function ordersFor(context: ControllerContext, machine: string, now: Seco
   const situation = situationOf(context, machine, now);
   const { mode, verdict, scheduled, node } = situation;
   const repair = repairOf(context, machine);
+  const { attempt } = repair;
+  const isServers = !scheduled && attempt?.by === 'server' && !attempt.withheld;
   const shutdown = scheduled ? {} : keeperOrders(context.ledger.facts, machine);
   return {
     mode,
     state: repair.state,
     verdict: verdict && strongest(verdict).reason,
     released: context.ledger.facts.pause.get(WHOLE_FLEET)?.released === true || undefined,
-    cordon: scheduled ? undefined : (repair.cordon ?? shutdown.cordon),
+    cordon: scheduled ? undefined : (repair.cordon ?? shutdown.cordon ?? cordonOfRun(situation)),
     cordonPlaced: repair.cordonPlaced ?? shutdown.inherited,
     watchJobs: shutdown.watchJobs,
-    look: shutdown.look,
+    look: isServers ? lookBefore(attempt) : shutdown.look,
     scheduler: scheduled ? context.config.scheduler : undefined,
     checkpoints: repair.state === 'Draining' && mode !== 'observe' ? node?.checkpoints : undefined,
     task: agentsTask(repair, situation),
   };
+}
+
+/** A step runs to its end though its verdict is gone, and no work is to land under it. */
+function cordonOfRun({ run, report }: Situation): string | undefined {
+  return run?.status === 'running' && report?.cordon.by === 'us' ? run.cordon : undefined;
 }
 
 function agentsTask({ attempt }: Repair, situation: Situation): Task | undefined {

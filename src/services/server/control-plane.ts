@@ -62,7 +62,7 @@ export interface PassResult {
   orders: Map<string, Orders>;
   /** For the scheduler, of the same machines. */
   nodeOrders: Map<string, NodeOrders>;
-  /** The steps that the server is to start now, and never again. */
+  /** The steps that the server is to start now, and never again, or to bring to an end. */
   runs: Map<string, Task>;
   /** For each machine or instance whose order may have changed. */
   cloudOrders: Map<string, CloudOrder | undefined>;

@@ -5,8 +5,7 @@ import { poolPolicy, silencePatience } from '../../core/model/policy.js';
 import { UNTOUCHED } from '../../core/model/repair.js';
 import type { Seconds } from '../../core/model/time.js';
 import type { Case } from '../../core/shutdown/case.js';
-import { outageAt, outageEnd } from '../../core/triage/domains.js';
-import type { ServerHost } from '../controller/context.js';
+import { blameEnd, type ServerHost } from '../controller/context.js';
 
 export interface ShutdownContext {
   config: Config;
@@ -29,10 +28,7 @@ export function caseOf(context: ShutdownContext, machine: string, now: Seconds, 
   const report = facts.agent.get(machine)?.report;
   const silence = facts.silence.get(machine);
   const patience = silencePatience(config);
-  const blameEnds = (member?.domains ?? [])
-    .flatMap(({ key }) => outageAt(facts.domain.get(key) ?? [], now, false, config.rules) ?? [])
-    .map(outageEnd)
-    .filter((end) => end > now);
+  const blamedUntil = blameEnd(context, member?.domains ?? [], now);
   return {
     now,
     machine,
@@ -54,7 +50,7 @@ export function caseOf(context: ShutdownContext, machine: string, now: Seconds, 
     pause: facts.pause.get(WHOLE_FLEET),
     haunted: hasEnded(facts, machine),
     doubting: facts.page.get(SELF_DOUBT_PAGE) !== undefined,
-    blamedUntil: blameEnds.length > 0 ? Math.max(...blameEnds) : undefined,
+    blamedUntil: blamedUntil > now ? blamedUntil : undefined,
     hostsServer:
       [machine, ...instance.names].some((name) => name === host.name) ||
       (report !== undefined && report.bootId === host.bootId),

@@ -39,7 +39,7 @@ function open(
   // Nobody saw it boot, so a machine that is known is taken to have joined. If it is down, the cap then applies.
   const isOld = now >= instance.launchedAt + (config.cloud?.bootGrace ?? Infinity);
   const isKnown = (facts.agent.get(machine) ?? facts.node.get(machine)) !== undefined;
-  return { instance: instance.id, paired: isOld && isKnown };
+  return { instance: instance.id, paired: isOld && isKnown, foundOld: isOld || undefined };
 }
 
 function governs({ config, fleet, ledger: { facts } }: ShutdownContext, machine: string, instance: Instance): boolean {

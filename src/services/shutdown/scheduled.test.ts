@@ -127,3 +127,22 @@ test('a dead machine is shut down though its scheduler still lists its jobs, and
     expect.stringContaining('silent'),
   ]);
 });
+
+test.each(['none', 'kubernetes'])(
+  'with scheduler %s, a new store ends no instance that it never saw boot',
+  async (scheduler) => {
+    const { fleet, cloud } = await rented({ scheduler, cloud: { ...CLOUD, idleGrace: '1h' } });
+    await fleet.run(310);
+    // Its agents' tokens are gone with the store, and the scheduler's nodes are outside the fleet.
+    for (const name of ['n1', 'n2', 'n3', 'n4']) {
+      fleet.agents.get(name).up = false;
+      fleet.scheduler.edit(name, undefined, { unseen: true });
+    }
+    await fleet.restart({ loseStore: true });
+    cloud.launch('i-new', 'stranger');
+    await fleet.run(400);
+    expect(cloud.ended).toEqual(['i-new']);
+    await fleet.run(520);
+    expect([cloud.ended, fleet.lines('page')]).toEqual([['i-new'], [expect.stringContaining('shutdown-match')]]);
+  },
+);

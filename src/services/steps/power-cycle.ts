@@ -6,13 +6,18 @@ const STATUS_OFF = 2;
 const CALLS = 5;
 
 /** Off and on are asked for apart, and each is checked: a fence agent's `reboot` succeeds though the machine stays off. */
-export async function powerCycle(power: PowerSwitch, { task, seenOff }: StepCall): ReturnType<ServerStep> {
+export async function powerCycle(power: PowerSwitch, { task, cutShort, seenOff }: StepCall): ReturnType<ServerStep> {
   const ask = (action: Parameters<PowerSwitch>[0]) => power(action, task.timeout / CALLS);
   const failure = (what: string, outcome: Outcome) => ({
     status: statusOf(outcome) === 'unsupported' ? ('unsupported' as const) : ('failed' as const),
     detail: `${what}: ${describeOutcome('the fence agent', outcome)}`,
   });
 
+  if (cutShort) {
+    const on = await ask('on');
+    const since = succeeded(on) ? 'it has been told to come on' : failure('it may be off', on).detail;
+    return { status: 'unknown', detail: `the server stopped meanwhile; ${since}` };
+  }
   const off = await ask('off');
   if (off.how === 'missing') return failure('it was not switched off', off);
   const state = succeeded(off) ? await ask('status') : off;

@@ -45,18 +45,69 @@ describe.each(['none', 'kubernetes'])('with scheduler %s', (scheduler) => {
     expect([calls, fleet.view('n1').state]).toEqual([[], 'Cordoned']);
   });
 
-  test('a step that a restart cut short is not run again', async () => {
+  test.each([
+    [0, 'Quarantined'],
+    [undefined, 'Healthy'],
+  ])('a power cycle that a restart cut short ends with on, and is not run again (%s: %s)', async (code, state) => {
     const settings = { scheduler, timeouts: { 'power-cycle': '2m' } };
-    const { fleet, calls } = await powered(settings, () => new Promise(() => {}));
+    const { fleet, calls } = await powered(settings, (action) => (action === 'on' ? code : new Promise(() => {})));
     fleet.die('n1');
     await fleet.run(70);
+    fleet.act('pause');
+    await fleet.run(1);
     await fleet.restart();
-    await fleet.run(200);
+    await fleet.run(10);
     expect(calls).toEqual(['off n1']);
-    expect(fleet.view('n1')).toMatchObject({
-      state: 'Quarantined',
-      waiting: { reason: expect.stringContaining('the server stopped meanwhile') },
-    });
+    fleet.act('resume');
+    await fleet.run(200);
+    expect([calls, fleet.view('n1').state]).toEqual([['off n1', 'on n1'], state]);
+  });
+
+  /** n1 is in the middle of a step of its agent's. */
+  async function stuckIn(step, settings = {}, names = undefined) {
+    const ladder = [step, 'power-cycle'];
+    const rig = await powered({ scheduler, ladder, timeouts: { [step]: '2m' }, ...settings }, undefined, names);
+    Object.assign(rig.fleet.agents.get('n1'), { stuckAt: step, says: { steps: [step] } });
+    rig.fleet.fault('n1');
+    await rig.fleet.run(15);
+    expect(rig.fleet.agents.get('n1').ran).toContain(step);
+    return rig;
+  }
+
+  test.each([
+    ['reset-gpu', []],
+    ['reboot', ['off n1']],
+  ])('a machine whose agent stops cleanly during a %s gets %j', async (step, switched) => {
+    const { fleet, calls } = await stuckIn(step);
+    await fleet.stop('n1');
+    await fleet.run(200);
+    expect(calls.slice(0, 1)).toEqual(switched);
+  });
+
+  test('a machine under repair does not climb while its switch is down', async () => {
+    const names = Array.from({ length: 9 }, (_, index) => `n${index + 1}`);
+    const { fleet, calls } = await stuckIn('reboot', { fleet: [{ name: 'n[1-4]', link: 'switch' }] }, names);
+    for (const name of names.slice(0, 4)) fleet.die(name);
+    await fleet.run(200);
+    expect(calls).toEqual([]);
+    for (const name of names.slice(1, 4)) fleet.boot(name);
+    await fleet.run(100);
+    expect(calls[0]).toBe('off n1');
+  });
+
+  test('a machine that was taken for dead, and answers again with its jobs, is drained before the next step', async () => {
+    const settings = { scheduler, ladder: ['power-cycle', 'reimage'], timeouts: { 'power-cycle': '1m' } };
+    const { fleet } = await powered(settings, (action) => (action === 'on' ? 0 : undefined));
+    fleet.die('n1');
+    await fleet.run(70);
+    Object.assign(fleet.agents.get('n1'), { up: true, says: { steps: ['reimage'], jobs: ['train'] } });
+    fleet.scheduler.edit('n1', { heard: true });
+    await fleet.run(70);
+    expect(fleet.lines('transition').slice(2, 5)).toEqual([
+      'n1 Remediating power-cycle',
+      'n1 Draining',
+      'n1 Remediating reimage',
+    ]);
   });
 });
 
@@ -101,4 +152,51 @@ test('a leader that is deposed while it waits for the commit of a step does not 
   for (let second = 0; second < 70 && !isDeposed; second++) await fleet.run(1);
   await vi.advanceTimersByTimeAsync(5000);
   expect([isDeposed, calls]).toEqual([true, []]);
+});
+
+describe('on a plain host that answers', () => {
+  const SETTINGS = { scheduler: 'none', ladder: ['power-cycle'] };
+
+  test('a step that waits for a job does not begin when the machine falls silent', async () => {
+    const { fleet, calls } = await powered(SETTINGS);
+    fleet.agents.get('n1').says = { canEvict: false, jobs: ['train'] };
+    fleet.fault('n1');
+    await fleet.run(10);
+    expect(fleet.view('n1').state).toBe('Remediating');
+    fleet.die('n1');
+    await fleet.run(100);
+    expect(calls).toEqual([]);
+  });
+
+  test('no step rests on what the agent said before a restart', async () => {
+    const { fleet, calls } = await powered({ ...SETTINGS, ladder: ['reset-gpu', 'power-cycle'] });
+    const agent = fleet.agents.get('n1');
+    Object.assign(agent, { stuckAt: 'reset-gpu', says: { canEvict: false, jobs: [] } });
+    fleet.fault('n1');
+    await fleet.run(10);
+    fleet.act('pause');
+    agent.task.status = 'failed';
+    await fleet.run(3);
+    await fleet.restart({ meanwhile: () => Object.assign(agent, { up: false, says: { cordon: { by: 'other' } } }) });
+    fleet.act('resume');
+    await fleet.run(5);
+    agent.up = true;
+    await fleet.run(20);
+    expect([calls, fleet.view('n1').waiting.for]).toEqual([[], 'other-cordon']);
+  });
+
+  test('the cordon stays until a step of the server has ended, though its verdict is cleared', async () => {
+    let release;
+    const { fleet, calls } = await powered(SETTINGS, (action) =>
+      action === 'off' ? new Promise((resolve) => (release = resolve)) : undefined,
+    );
+    fleet.fault('n1');
+    await fleet.run(10);
+    fleet.act('clear', 'n1');
+    await fleet.run(10);
+    expect([calls, fleet.view('n1').state, fleet.agents.get('n1').cordon]).toEqual([['off n1'], 'Healthy', 'us']);
+    release();
+    await fleet.run(10);
+    expect(fleet.agents.get('n1').cordon).toBe('nobody');
+  });
 });

@@ -29,13 +29,17 @@ export class StepRunner {
 
   async #run(machine: string, task: Task): Promise<void> {
     const { id, kind } = task;
-    const verdict = this.server.plane.context.ledger.facts.verdict.get(machine);
-    if (!(await this.#stillLeads(machine, id))) {
-      return this.#report({ machine, id, status: 'refused', detail: 'the server could not reach its store' });
-    }
+    const facts = () => this.server.plane.context.ledger.facts;
+    const verdict = facts().verdict.get(machine);
+    const cutShort = facts().run.get(machine)?.cutShort === true;
+    const giveUp = (detail: string) =>
+      this.#report({ machine, id, detail, ...(cutShort ? { status: 'unknown', cutShort } : { status: 'refused' }) });
+    if (!(await this.#stillLeads(machine, id))) return giveUp('the server could not reach its store');
+    if (facts().repair.get(machine)?.attempt?.task.id !== id) return giveUp('it was called off');
     const call: StepCall = {
       machine,
       task,
+      cutShort,
       facts: factsFor(machine, kind, verdict ? strongest(verdict).reason : '', task),
       seenOff: () => this.#keepOff(machine, id),
     };
