@@ -85,9 +85,9 @@ async function startUp() {
   printTarget('start-up takes at most a tenth longer with history', full <= 1.1 * empty);
 }
 
-async function takeovers(FLEETHEALTH_STORE) {
+async function takeovers(FLEETHEALTH_DATABASE) {
   console.log('\n| The leader gets | The standby is ready | An agent has delivered a line |\n|---|--:|--:|');
-  const env = { FLEETHEALTH_STORE };
+  const env = { FLEETHEALTH_DATABASE };
   let leader = await serve('a', env);
   await until(() => leader.log.includes('leading'));
   let standby = await serve('b', env);

@@ -23,7 +23,7 @@ export function define(command: Command): void {
   const isBackingUp = command.name() === 'backup';
   command
     .argument('<file>', isBackingUp ? 'where to write it; an earlier backup there is replaced' : 'what "backup" wrote')
-    .option('--config <file>', "the server's config, if that names the store (or set FLEETHEALTH_STORE)")
+    .option('--config <file>', "the server's config, if that names the store (or set FLEETHEALTH_DATABASE)")
     .option('--data-dir <folder>', "the server's data folder", defaultDataDir('server'))
     .option('--json', 'print JSON')
     .action((file: string, options: Options) => (isBackingUp ? backUp : restore)(resolve(file), options));

@@ -5,24 +5,26 @@ import { InputError } from '../core/model/errors.js';
 import { storeAddress } from '../core/model/store-config.js';
 import { check, describeMistake } from '../core/model/validation.js';
 
-/** The database that FLEETHEALTH_STORE names, or else the config. Nothing if the store is SQLite, in the folder. */
+/** The database that FLEETHEALTH_DATABASE names, or else the config. Nothing if the store is SQLite, in the folder. */
 export async function namedPostgres(
   configured: string | undefined,
   folder: ServerFolder,
 ): Promise<Postgres | undefined> {
-  const address = check(storeAddress.optional(), process.env.FLEETHEALTH_STORE?.trim() || configured);
+  const address = check(storeAddress.optional(), process.env.FLEETHEALTH_DATABASE?.trim() || configured);
   if (address.mistakes) {
-    throw new InputError(address.mistakes.map((mistake) => describeMistake(mistake, 'FLEETHEALTH_STORE')).join('\n'));
+    throw new InputError(
+      address.mistakes.map((mistake) => describeMistake(mistake, 'FLEETHEALTH_DATABASE')).join('\n'),
+    );
   }
   if (address.value === undefined) {
     // A server that had lost its address would lead an empty store of its own, beside the real leader.
     const last = folder.read('store');
     if (last === undefined) return undefined;
     throw new InputError(
-      `the store of ${folder.path} is ${last}: name it in FLEETHEALTH_STORE or the --config, or remove ${folder.file('store')} to use SQLite`,
+      `the store of ${folder.path} is ${last}: name it in FLEETHEALTH_DATABASE or the --config, or remove ${folder.file('store')} to use SQLite`,
     );
   }
-  const file = process.env.FLEETHEALTH_STORE_PASSWORD_FILE;
+  const file = process.env.FLEETHEALTH_DATABASE_PASSWORD_FILE;
   const password = file ? () => readTextFile(file).trim() : undefined;
   password?.();
   const { Postgres } = await import('../adapters/sql/postgres.js');

@@ -122,7 +122,7 @@ describe.concurrent('a server', () => {
     ['a bad port', (address) => address.replace(`:${cluster.port}`, ':none'), 2, 'its port'],
     ['a narrow encoding', () => cluster.newDatabase("encoding 'LATIN1'"), 1, 'make it with UTF8'],
   ])('is refused with %s, and shows no password', async ([, change, code, cause], { onTestFinished }) => {
-    const server = serve(onTestFinished, { FLEETHEALTH_STORE: await change(await cluster.newDatabase()) });
+    const server = serve(onTestFinished, { FLEETHEALTH_DATABASE: await change(await cluster.newDatabase()) });
     expect(await server.exited).toBe(code);
     expect(server.stderr).toContain(cause);
     expect(server.stderr).not.toContain(PASSWORD);
@@ -132,10 +132,10 @@ describe.concurrent('a server', () => {
     const address = await cluster.newDatabase();
     const { store } = await open(address, onTestFinished);
     await store.lead();
-    const standby = serve(onTestFinished, { FLEETHEALTH_STORE: address });
+    const standby = serve(onTestFinished, { FLEETHEALTH_DATABASE: address });
     await says(standby, 'standing by');
     await query(address, "update counters set value = 99 where name in ('version', 'term')");
-    for (const server of [standby, serve(onTestFinished, { FLEETHEALTH_STORE: address })]) {
+    for (const server of [standby, serve(onTestFinished, { FLEETHEALTH_DATABASE: address })]) {
       expect(await server.exited).toBe(1);
       expect(server.stderr).toMatch(/format 99.*upgrade/);
     }
@@ -144,17 +144,17 @@ describe.concurrent('a server', () => {
   test('must have the tokens and the key of the others, and may not forget its store', async ({ onTestFinished }) => {
     const [address, folder] = [await cluster.newDatabase(), scratch(onTestFinished)];
     writeFileSync(join(folder, 'password'), `${PASSWORD}\n`);
-    const FLEETHEALTH_STORE = address.replace(`:${PASSWORD}`, '');
+    const FLEETHEALTH_DATABASE = address.replace(`:${PASSWORD}`, '');
     const first = serve(
       onTestFinished,
-      { FLEETHEALTH_STORE, FLEETHEALTH_STORE_PASSWORD_FILE: join(folder, 'password') },
+      { FLEETHEALTH_DATABASE, FLEETHEALTH_DATABASE_PASSWORD_FILE: join(folder, 'password') },
       folder,
     );
     await says(first, 'leading');
     await first.stop();
 
     const env = {
-      FLEETHEALTH_STORE,
+      FLEETHEALTH_DATABASE,
       PGPASSWORD: PASSWORD,
       FLEETHEALTH_TOKEN: readFileSync(join(folder, 'operator-token'), 'utf8'),
     };
@@ -167,13 +167,13 @@ describe.concurrent('a server', () => {
 
     const forgetful = serve(onTestFinished, {}, folder);
     expect(await forgetful.exited).toBe(2);
-    expect(forgetful.stderr).toContain(`is ${FLEETHEALTH_STORE}: name it in FLEETHEALTH_STORE`);
+    expect(forgetful.stderr).toContain(`is ${FLEETHEALTH_DATABASE}: name it in FLEETHEALTH_DATABASE`);
   });
 });
 
 test('a store goes from SQLite to PostgreSQL and back, whole and paused', async () => {
   const [from, to, address] = [scratch(), scratch(), await cluster.newDatabase()];
-  const env = { FLEETHEALTH_STORE: address };
+  const env = { FLEETHEALTH_DATABASE: address };
   const sqlite = await openSqlite(join(from, 'fleethealth.db'));
   onTestFinished(() => sqlite.close());
   const signals = Array.from({ length: 1800 }, (_, index) => signal(`\0${index}`, 'a1', index));

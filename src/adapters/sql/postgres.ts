@@ -45,7 +45,7 @@ export class Postgres {
       await ready(this.store);
     } catch (error) {
       const isAboutPassword = codeOf(error) === '28P01' || messageOf(error).startsWith('SASL');
-      const cure = isAboutPassword ? ': give the password in PGPASSWORD or FLEETHEALTH_STORE_PASSWORD_FILE' : '';
+      const cure = isAboutPassword ? ': give the password in PGPASSWORD or FLEETHEALTH_DATABASE_PASSWORD_FILE' : '';
       const isLasting = isAboutPassword || error instanceof Failure || LASTING.test(codeOf(error) ?? '');
       throw new (isLasting ? UnfitStore : Failure)(`cannot open the store ${this.name}: ${messageOf(error)}${cure}`);
     }

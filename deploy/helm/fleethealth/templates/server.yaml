@@ -94,7 +94,7 @@ spec:
             - { name: FLEETHEALTH_SERVER_PODS, value: '{{ $namespace }}/{{ $name }}-0,{{ $namespace }}/{{ $name }}-1' }
             {{- end }}
             {{- if $postgres.secret }}
-            - name: FLEETHEALTH_STORE
+            - name: FLEETHEALTH_DATABASE
               valueFrom: { secretKeyRef: { name: {{ quote $postgres.secret }}, key: {{ quote $postgres.key }} } }
             {{- end }}
             {{- range .Values.server.env }}
