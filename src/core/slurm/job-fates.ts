@@ -68,8 +68,9 @@ export function hasDeadGpu(job: SlurmJob, { jobs, gpus, orders }: Scene): boolea
   const isOfThisBoot = ({ bootId }: Finding) => !bootId || !orders.bootId || bootId === orders.bootId;
   const ranAt = ({ present, startedAt, endedAt }: SlurmJob, at: Seconds) =>
     startedAt <= at + CLOCK_SLACK && (present || endedAt >= at - FAULT_SLACK);
-  if (gpus > 0 && job.gpus >= gpus)
+  if (gpus > 0 && job.gpus >= gpus) {
     return faults.some((each) => (job.present ? isOfThisBoot(each) : ranAt(job, each.at)));
+  }
   return faults
     .flatMap(({ evidence }) => evidence)
     .some((signal) => {

@@ -1,31 +1,16 @@
 import type { Rules } from '../model/config.js';
-import type { Outage } from '../model/counts.js';
 import type { Domain } from '../model/fleet.js';
+import { CALM } from '../model/outage.js';
 import type { Signal } from '../model/signal.js';
-import { formatDuration, MINUTE, type Seconds } from '../model/time.js';
+import { formatDuration, type Seconds } from '../model/time.js';
 import type { Finding } from '../model/verdict.js';
 import { counted } from '../model/words.js';
 import { countedFinding } from './findings.js';
 import { AT_ONCE, distinct, occasions, windowAround } from './windows.js';
 
-/** A domain's blame ends after this long with no shared flap or silence. */
-const CALM: Seconds = MINUTE;
-
-export function outageEnd({ to = Infinity }: Outage): Seconds {
-  return to + CALM;
-}
-
 /** One machine that goes on flapping by itself is no outage, and must not keep one going to hide behind. */
 export function hasCompany({ machine, at }: Signal, flaps: readonly Signal[]): boolean {
   return flaps.findLastIndex((other) => other.machine !== machine && Math.abs(other.at - at) <= CALM) >= 0;
-}
-
-/** The blamed outage that explains what happened at `at`. A report may lead the first known sign by one window. */
-export function outageAt(outages: readonly Outage[], at: Seconds, shadow: boolean, rules: Rules): Outage | undefined {
-  return outages.find(
-    (outage) =>
-      (outage.shadow ?? false) === shadow && at >= outage.from - rules.domain.within && at < outageEnd(outage),
-  );
 }
 
 /** How many machines must fail together for their domain to be blamed. One machine alone never is enough. */

@@ -6,7 +6,7 @@ import { UNTOUCHED, type Repair } from '../../core/model/repair.js';
 import type { Seconds } from '../../core/model/time.js';
 import { serverSteps } from '../../core/repair/server-steps.js';
 import type { Situation } from '../../core/repair/situation.js';
-import { outageAt, outageEnd } from '../../core/triage/domains.js';
+import { outageAt, outageEnd } from '../../core/model/outage.js';
 
 /** How the server knows the machine that it runs on. */
 export interface ServerHost {

@@ -2,7 +2,7 @@ import type { Outage } from '../../core/model/counts.js';
 import type { Domain } from '../../core/model/fleet.js';
 import { LIMITS } from '../../core/model/limits.js';
 import type { Seconds } from '../../core/model/time.js';
-import { outageAt } from '../../core/triage/domains.js';
+import { outageAt } from '../../core/model/outage.js';
 import type { HealthContext } from './context.js';
 
 /** The domain's blamed outage at that time; with `shadow`, the one that a rule in shadow would have blamed. */

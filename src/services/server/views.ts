@@ -9,7 +9,7 @@ import type { MachineDetail, MachineView, StatusView } from '../../core/model/vi
 import { weightOf } from '../../core/repair/capacity.js';
 import { outlook } from '../../core/repair/governor.js';
 import { ownSilence } from '../../core/repair/keeper.js';
-import { outageEnd } from '../../core/triage/domains.js';
+import { outageEnd } from '../../core/model/outage.js';
 import { isBlamed } from '../../core/triage/jobs.js';
 import { gpusOf, repairOf, situationOf } from '../controller/context.js';
 import { isLeaving } from '../shutdown/orders.js';

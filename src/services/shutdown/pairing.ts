@@ -53,8 +53,9 @@ export class Pairing {
     const { rivals = [], instance } = this.matches.get(machine) ?? {};
     if (rivals.length > 0) return `it has the same name as ${briefNames(rivals)}`;
     if (paired || !instance) return undefined;
-    if (foundOld)
+    if (foundOld) {
       return 'its boot grace was over when it was first listed, so it may be at work, unknown to this server';
+    }
     const namesake = instance.names.find((name) => name !== machine && this.context.ledger.facts.node.get(name)?.heard);
     if (namesake !== undefined) return `it is called ${namesake}, but the scheduler names another instance for that`;
     const after = this.#machines.has(machine) ? Number.MAX_VALUE : instance.launchedAt;
