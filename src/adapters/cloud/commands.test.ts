@@ -7,7 +7,7 @@ const printing = (output) => listing(['printf', '%s', output]);
 
 test('a listing takes both kinds of time and of id, and ignores other fields', async () => {
   const output = [
-    { id: 7, name: 'n1', launchedAt: '2026-01-01T01:00:00.000+01:00', zone: 'a' },
+    { id: 7, name: 'n1', launchedAt: '2026-01-01 01:00:00.000+0100', zone: 'a' },
     { id: 'vm-2', name: null, launchedAt: 1767225600, autoscaled: true },
   ];
   expect(await printing(`\uFEFF${JSON.stringify(output)}\r\n`)).toEqual([

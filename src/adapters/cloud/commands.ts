@@ -14,6 +14,9 @@ const TERMINATE_WITHIN: Seconds = 300;
 /** A time in milliseconds would lie far beyond this. */
 const LATEST_LAUNCH: Seconds = 1e11;
 
+/** `date` and Python write a space before the time, or no colon in the zone. */
+const asStrictIso = (text: string) => text.replace(' ', 'T').replace(/([+-]\d\d)(\d\d)$/, '$1:$2');
+
 const listing = z
   .array(
     z.object({
@@ -24,7 +27,11 @@ const listing = z
       launchedAt: z.union(
         [
           z.number().positive().max(LATEST_LAUNCH),
-          z.iso.datetime({ offset: true }).transform((text) => Date.parse(text) / 1000),
+          z
+            .string()
+            .transform(asStrictIso)
+            .pipe(z.iso.datetime({ offset: true }))
+            .transform((text) => Date.parse(text) / 1000),
         ],
         { error: 'is not a time: give Unix seconds, or ISO 8601 with a zone' },
       ),
