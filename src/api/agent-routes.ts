@@ -80,12 +80,12 @@ export const agentRoutes = [
     summary: "An agent's heartbeat, report and signals; the answer is its orders",
     role: 'agent',
     body: syncRequest,
-    handle({ server, caller, body, hungUp }) {
+    handle({ server, caller, body }) {
       requireOwnMachine(caller, body.machine);
       if (caller?.role === 'join' && !predatesEnrolment(server.plane.context.ledger.facts, body.machine)) {
         throw new Problem(403, `the join token cannot speak for ${body.machine}: upgrade its agent, which then enrols`);
       }
-      return server.sync(body, hungUp);
+      return server.sync(body);
     },
   }),
 ];

@@ -65,7 +65,7 @@ export function createApp(
     const body = route.body && signedBy(caller, parsed(route.body, parseBody(await bodyText(raw, node)), 'the body'));
     const query = route.query && parsed(route.query, queryOf(context), 'the query');
     const name = context.req.param('name') ?? '';
-    return route.handle({ server, journal, body, query, name, caller, hungUp: hangUpSignal(raw, node) });
+    return route.handle({ server, journal, body, query, name, caller, hungUp: () => hangUpSignal(raw, node) });
   }
 
   for (const route of ROUTES) {

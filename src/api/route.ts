@@ -15,7 +15,8 @@ export interface Call<Body, Query> extends Backend {
   query: Query;
   /** The `{name}` in the path. */
   name: string;
-  hungUp: AbortSignal;
+  /** Made only when asked for: it would be a large part of what a heartbeat costs. */
+  hungUp: () => AbortSignal;
   /** Absent where the route is open to anyone. */
   caller?: Caller;
 }

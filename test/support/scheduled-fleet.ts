@@ -106,7 +106,7 @@ export async function scheduledFleet(
     const { bootId, task, cordon, looked, says } = agent;
     const report = { bootId, task, steps: ['reset-gpu'], canEvict: true, cordon: { by: cordon }, looked, ...says };
     const request = { machine, sentAt: 0, report, signals: [] };
-    const { orders } = await server.sync(request, AbortSignal.abort());
+    const { orders } = await server.sync(request);
     agent.cordon = orders.cordon === undefined ? 'nobody' : 'us';
     agent.looked = orders.look;
     if (!orders.task || orders.task.id === task?.id) return;

@@ -1,13 +1,13 @@
 import { setImmediate } from 'node:timers/promises';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { serve } from '../../../test/support/api-rig.js';
 
 const report = { bootId: 'boot-1', steps: [], canEvict: true, cordon: { by: 'nobody' } };
 
+/** A heartbeat is held for a quarter of a second. */
 async function joined(config = {}) {
-  const rig = await serve(config);
-  const send = (more = {}) =>
-    rig.server.sync({ machine: 'a1', sentAt: 0, report, signals: [], ...more }, AbortSignal.abort());
+  const rig = await serve({ rules: { silence: { after: '1s' } }, ...config });
+  const send = (more = {}) => rig.server.sync({ machine: 'a1', sentAt: 0, report, signals: [], ...more });
   const { version: knownVersion } = await send();
   return { ...rig, heartbeat: (more = {}) => send({ knownVersion, ...more }) };
 }
@@ -29,11 +29,20 @@ test('such heartbeats keep a machine from silence, and the first after a silence
   };
   for (let round = 0; round < 6; round++) {
     await heartbeat();
-    expect(await pass(10)).toBe(0);
+    expect(await pass(0.25)).toBe(0);
   }
-  expect([await pass(15), await pass(15)]).toEqual([0, 1]);
+  expect([await pass(0.375), await pass(0.375)]).toEqual([0, 1]);
   await heartbeat();
   expect(server.plane.context.ledger.facts.silence.size).toBe(0);
+});
+
+test("an agent's next request releases the one that it has given up", async () => {
+  const { heartbeat } = await joined({ rules: { silence: { after: '40s' } } });
+  vi.useFakeTimers({ toFake: ['setTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const first = heartbeat();
+  void heartbeat();
+  await expect(first).resolves.toMatchObject({ orders: { state: 'Healthy' } });
 });
 
 test('a report without hardware keeps what is known of it', async () => {

@@ -122,10 +122,7 @@ export class Server {
     return this.#plane;
   }
 
-  async sync(
-    { machine, sentAt, report, signals, knownVersion }: SyncRequest,
-    hungUp: AbortSignal,
-  ): Promise<SyncResponse> {
+  async sync({ machine, sentAt, report, signals, knownVersion }: SyncRequest): Promise<SyncResponse> {
     const now = this.now();
     const { facts } = this.plane.context.ledger;
     if (isImpostor(facts, machine, report)) {
@@ -144,12 +141,12 @@ export class Server {
     // Nearly all requests have nothing to tell or to hear. They join the next pass, and neither start nor await it.
     if (this.#dispatcher.isCurrent(machine, heldFor()) && !isNews(facts, machine, report)) add(this.#batch.inputs);
     else await this.#submit(add);
-    return this.#answer(machine, heldFor(), hungUp);
+    return this.#answer(machine, heldFor());
   }
 
   /** Apart from `sync`, so that the report is not in memory while the request is held. */
-  async #answer(machine: string, knownVersion: string | undefined, hungUp: AbortSignal): Promise<SyncResponse> {
-    const answer = await this.#dispatcher.answer(machine, knownVersion, hungUp);
+  async #answer(machine: string, knownVersion: string | undefined): Promise<SyncResponse> {
+    const answer = await this.#dispatcher.answer(machine, knownVersion);
     if (!answer) throw new Unavailable(this.#trouble);
     return answer;
   }
