@@ -4,7 +4,7 @@ import { CheckSource } from './check-source.js';
 function rig() {
   const state = { machine: 'm1', now: 0, memory: { bootId: 'b1', positions: {} } };
   const runs = [];
-  const run = (argv, facts, timeout, onExit) => new Promise((end) => runs.push({ end, onExit }));
+  const run = (argv, facts, timeout, { onExit }) => new Promise((end) => runs.push({ end, onExit }));
   const open = () => new CheckSource('fans', { command: ['fans'], class: 'degraded', every: 60 }, state, { run });
   let source = open();
   const read = () => {

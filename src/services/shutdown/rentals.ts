@@ -73,8 +73,9 @@ function end(
   const { instance, call, drain, governed } = rental;
   const repair = facts.repair.get(machine);
   const isListed = facts.instance.get(instance) !== undefined;
-  // A power cycle takes an instance off the list for a while.
-  if (!isListed && !isReplaced && repair?.state === 'Remediating') return;
+  // A step may take an instance off the list for a while. A repair that only waits is no such excuse.
+  const isInStep = repair?.state === 'Remediating' && repair.attempt !== undefined && !repair.attempt.withheld;
+  if (!isListed && !isReplaced && isInStep) return;
   facts.rental.set(machine, undefined);
 
   const wasCalled = call?.stage === 'calling' || call?.stage === 'failed';
