@@ -186,6 +186,15 @@ kubeTest('when the store is lost, our cordons are found again and wait for a per
   await kube.unmarked(a);
 });
 
+kubeTest('a resource that a dying server left without a status is taken away', async (kube) => {
+  const a = await kube.addNode('a');
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'Node', name: a, uid: (await kube.node(a)).metadata.uid }];
+  const bare = { ...verdictOn(a, undefined), metadata: { name: a, ownerReferences } };
+  await kube.api('POST', '/apis/fleethealth.io/v1alpha1/machinehealths', bare);
+  await kube.serve({}, { nodes: [a] });
+  await kube.unmarked(a);
+});
+
 kubeTest('node conditions become signals, each once', async (kube) => {
   const [a, b] = [await kube.addNode('a'), await kube.addNode('b')];
   const conditions = [
@@ -223,10 +232,13 @@ kubeTest('observe mode works with read-only credentials, and tries no write', as
   await expect(kube.kubectl(['label', 'node', a, 'a=b', as])).rejects.toThrow('forbidden');
 });
 
-kubeTest(
+alone(
   'a stalled connection and an expired watch are recovered from, and nothing is decided meanwhile',
   async (kube) => {
     const [a, b] = [await kube.addNode('a'), await kube.addNode('b')];
+    // An API server remembers every version since its start, so only a restart is sure to expire the first.
+    await kube.stopParts('apiserver');
+    await kube.startParts();
     const fleet = await kube.serve({ mode: 'approve' }, { nodes: [a] });
     fleet.relay.frozen = true;
     await kube.patchNode(b, { spec: { unschedulable: true } });

@@ -20,6 +20,8 @@ interface ApiHealth extends ApiObject {
 
 interface HealthRecord extends Pick<ApiHealth, 'status'>, Pick<ApiHealth['metadata'], 'uid' | 'generation'> {
   version: string;
+  /** By its Node, as those that we make are. */
+  isOwned: boolean;
   /** The verdict in its spec. */
   signal?: Signal & { id: string };
 }
@@ -64,7 +66,8 @@ export class MachineHealths {
     await this.#firstSight;
     const isWell = orders.repair.state === 'Healthy' && !orders.verdict;
     const health = this.mirror.get(machine) ?? (isWell ? undefined : await this.#create(machine));
-    if (!health || (isWell && !health.status)) return;
+    // One of ours has no status if the server died just after making it.
+    if (!health || (isWell && !health.status && (health.signal || !health.isOwned))) return;
     const path = `${PATH}/${machine}`;
     if (isWell && !health.signal) {
       await this.api.call('DELETE', path, { preconditions: { resourceVersion: health.version } }).catch(unlessGone);
@@ -107,7 +110,8 @@ function unlessGone(error: unknown): void {
 /** A verdict that we saw written is dated by our clock, and one that we found by the API server's. */
 function recordHealth({ metadata, spec, status }: ApiHealth, before: HealthRecord | undefined, isLive: boolean) {
   const { name: machine, uid, generation, resourceVersion: version, managedFields = [], creationTimestamp } = metadata;
-  const record: HealthRecord = { uid, generation, version, status };
+  const isOwned = metadata.ownerReferences?.some(({ kind }) => kind === 'Node') === true;
+  const record: HealthRecord = { uid, generation, version, status, isOwned };
   if (!spec?.verdict) return record;
   const id = `machinehealth:${uid}:${generation}`;
   if (before?.signal?.id === id) return { ...record, signal: before.signal };

@@ -204,6 +204,7 @@ export class Controller {
       wakeAt,
       this.#pager.follow(machine, repair, now),
       this.#overdueAt(repair, situation),
+      situation.silent && repair.state === 'Draining' ? situation.syncedAt : Infinity,
       waitsFor === 'governor' ? (repair.maintenance?.to ?? Infinity) : Infinity,
       waitsFor === 'budget' && !repair.blockedLogged ? repair.since + BLOCKED_AFTER : Infinity,
     ];

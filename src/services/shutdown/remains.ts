@@ -39,8 +39,13 @@ export function nextRemains(
     speaks || facts.node.get(machine)?.heard === true || facts.sight.get(WHOLE_FLEET)?.trouble !== undefined;
   if (isHeard && !isNewBoot && now < deadBy(remains, startedAt)) return { remains };
   if (speaks && !isNewBoot) return {};
-  const cordon = scheduled ? undefined : (remains.cordon ?? facts.repair.get(machine)?.cordon);
+  const repair = facts.repair.get(machine);
+  // The next instance lifts what it inherits, so that must be a cordon which this one has placed.
+  const isPlaced = !isNewBoot && report?.cordon.by === 'us';
+  const cordon = scheduled ? undefined : (remains.cordon ?? (isPlaced ? repair?.cordon : undefined));
+  const findings = isNewBoot ? facts.verdict.get(machine)?.findings : undefined;
+  const isSuccessorsFault = findings?.some(({ bootId }) => bootId === report?.bootId) === true;
   // Observe mode changes no state, so what another mode began stays.
-  const forget = !observing || (facts.repair.get(machine)?.state ?? 'Healthy') === 'Healthy';
+  const forget = !isSuccessorsFault && (!observing || (repair?.state ?? 'Healthy') === 'Healthy');
   return { forget, remains: cordon === undefined ? undefined : { ...remains, cordon, forgotten: true } };
 }

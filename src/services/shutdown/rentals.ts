@@ -92,7 +92,12 @@ function end(
   const isSucceeded = successor && successor.id !== instance && (lastReboot?.at ?? joinedAt) >= successor.launchedAt;
   const bootId = isSucceeded ? lastReboot?.fromBootId : report?.bootId;
   const unlifted = report?.cordon.by === 'us' ? `off-${now}` : undefined;
-  const cordon = repair?.cordon ?? drain?.id ?? facts.remains.get(machine)?.cordon ?? unlifted;
+  const ordered = repair?.cordon ?? drain?.id;
+  // The next instance lifts what it inherits, so that must be a cordon which this one can have placed.
+  const mayBePlaced = isSucceeded
+    ? (facts.verdict.get(machine)?.openedAt ?? -Infinity) < successor.launchedAt
+    : report?.cordon.by === 'us' || context.config.scheduler !== 'none';
+  const cordon = (mayBePlaced ? ordered : undefined) ?? facts.remains.get(machine)?.cordon ?? unlifted;
   // A fixed machine that someone else has ended is missed like any other, so only its cordon is looked after.
   const forgotten = byUs || governed ? undefined : true;
   if (forgotten && cordon === undefined) return;

@@ -9,7 +9,10 @@ import { isStep } from './steps.js';
 export const burnInFirst: Checker = (outside) => {
   const proofs = new Map<string, 'owed' | 'testing' | 'passed'>();
   const cleared = new Set<string>();
+  /** An instance has ended, which the server may learn of only when the next is under repair. */
+  const unnoticed = new Set<string>();
   return (seen) => {
+    if (seen.saw === 'termination') unnoticed.add(seen.machine);
     if (seen.saw === 'fault' && proofs.get(seen.machine) === 'testing') proofs.set(seen.machine, 'owed');
     if (seen.saw === 'deed' && 'task' in seen.deed && proofs.has(seen.machine)) {
       const { machine, deed } = seen;
@@ -32,7 +35,8 @@ export const burnInFirst: Checker = (outside) => {
     const owesRecheck = cleared.delete(machine) || wasSetAside;
     const proof = proofs.get(machine) ?? 'passed';
     proofs.delete(machine);
-    if (proof === 'passed' || outside.machine(machine).ended) return undefined;
+    const isNoticed = move.reason === 'its instance has ended' && unnoticed.delete(machine);
+    if (proof === 'passed' || isNoticed || outside.machine(machine).ended) return undefined;
 
     // A plain `clear` takes a machine out of quarantine only as far as its burn-in, however often it is sent.
     const plainClear = outside.actsOn(machine).every((act) => act.act !== 'release' && !('force' in act && act.force));

@@ -7,10 +7,19 @@ export function personEndedIt(outside: Outside, machine: string): boolean {
   return ending || outside.machine(machine).report?.cordon.by === 'lifted';
 }
 
-export const othersCordons: Checker = () => (seen) => {
-  if (seen.saw !== 'deed' || seen.cordonedBy !== 'other') return undefined;
-  const { did } = seen.deed;
-  return did === 'uncordon' || did === 'cordon' ? `${seen.machine} is ${did}ed over another party's cordon` : undefined;
+export const othersCordons: Checker = () => {
+  const placed = new Set<string>();
+  /** Our cordon has outlived its instance. If it has changed hands meanwhile, the next agent has no way to tell. */
+  const inherited = new Set<string>();
+  return (seen) => {
+    if (seen.saw === 'termination' && placed.has(seen.machine)) inherited.add(seen.machine);
+    if (seen.saw !== 'deed' || 'task' in seen.deed) return undefined;
+    const { machine, deed, cordonedBy } = seen;
+    if (deed.did === 'cordon') placed.add(machine);
+    else placed.delete(machine);
+    const cannotTell = inherited.delete(machine) && deed.did === 'uncordon';
+    return cordonedBy !== 'other' || cannotTell ? undefined : `${machine} is ${deed.did}ed over another party's cordon`;
+  };
 };
 
 /**

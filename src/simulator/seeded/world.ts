@@ -4,6 +4,7 @@ import { HOUR, MINUTE, type Seconds } from '../../core/model/time.js';
 import { noInputs } from '../../services/server/control-plane.js';
 import { Inspector } from '../checkers/inspector.js';
 import type { Commit, Observation, Truth } from '../checkers/observation.js';
+import { personEndedIt } from '../checkers/people.js';
 import { Simulation } from '../simulation.js';
 import type { Deed, VirtualMachine } from '../virtual-machine.js';
 import type { Dice } from './dice.js';
@@ -120,7 +121,10 @@ export class World {
   #carry(machine: string, orders: Orders): void {
     const { simulation, mishaps, dice } = this;
     const before = this.inspector.outside.machines.get(machine)?.orders;
-    if (before?.cordonPlaced && orders.cordon !== before.cordon) this.mayBeOrphaned.add(machine);
+    const mayBeWiped =
+      before?.cordonPlaced ??
+      (this.inspector.outside.machine(machine).ended && personEndedIt(this.inspector.outside, machine));
+    if (mayBeWiped && orders.cordon !== before?.cordon) this.mayBeOrphaned.add(machine);
     this.see({ at: this.now, saw: 'orders', machine, orders });
     if (simulation.isCutOff(machine)) return;
     if (mishaps.strikes('answer lost', machine)) {
