@@ -63,13 +63,15 @@ export interface Rental {
 
 /** What an instance that has ended leaves behind under its machine's name. */
 export interface Remains {
+  /** What its agent reported, so that the floor stays a share of the same total. */
+  gpus?: number;
   instance: string;
   at: Seconds;
   byUs: boolean;
   bootId?: string;
   /** Our cordon. It stays while work could still land there, and on a plain host until a new agent can lift it. */
   cordon?: string;
-  /** Only the cordon is left to see to. */
+  /** The machine is forgotten. Only its cordon, and its absence from the pool, are left to see to. */
   forgotten?: boolean;
 }
 

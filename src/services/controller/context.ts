@@ -32,7 +32,8 @@ export function repairOf({ ledger }: ControllerContext, machine: string): Repair
 }
 
 export function gpusOf({ ledger }: ControllerContext, machine: Machine): number {
-  return machine.gpus ?? ledger.facts.agent.get(machine.name)?.report.gpus ?? 1;
+  const { agent, remains } = ledger.facts;
+  return machine.gpus ?? (agent.get(machine.name)?.report ?? remains.get(machine.name))?.gpus ?? 1;
 }
 
 /** Until when any of these domains is blamed. */

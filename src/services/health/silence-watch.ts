@@ -46,7 +46,6 @@ export class SilenceWatch {
     const { facts } = this.#context.ledger;
     // A newcomer changes what half of the fleet is.
     if (facts.agent.size !== this.#agents) this.#reviewAt = now;
-    this.#agents = facts.agent.size;
     if (!facts.silence.get(machine)) return;
     facts.silence.set(machine, undefined);
     const bootId = facts.agent.get(machine)?.report.bootId;
@@ -68,6 +67,7 @@ export class SilenceWatch {
     if (now < this.#reviewAt) return;
     this.#reviewAt = Infinity;
     const { config, ledger } = this.#context;
+    this.#agents = ledger.facts.agent.size;
     const silent: string[] = [];
     const stillHeard: string[] = [];
     for (const [machine] of config.rules.silence.mode === 'off' ? [] : ledger.facts.silence.entries()) {

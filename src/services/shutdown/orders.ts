@@ -20,7 +20,7 @@ export function keeperOrders(facts: Read, machine: string): KeeperOrders {
   const watchJobs = rental?.governed ? true : undefined;
   if (remains && !remains.forgotten) return { cordon: remains.cordon, watchJobs };
   const report = facts.agent.get(machine)?.report;
-  if (remains && report?.cordon.by === 'other' && report.bootId !== remains.bootId) {
+  if (remains?.cordon !== undefined && report?.cordon.by === 'other' && report.bootId !== remains.bootId) {
     return { cordon: remains.cordon, inherited: true, watchJobs };
   }
   return { cordon: rental?.drain?.id, watchJobs, look: rental?.call?.id };

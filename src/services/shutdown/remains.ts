@@ -47,5 +47,7 @@ export function nextRemains(
   const isSuccessorsFault = findings?.some(({ bootId }) => bootId === report?.bootId) === true;
   // Observe mode changes no state, so what another mode began stays.
   const forget = !isSuccessorsFault && (!observing || (repair?.state ?? 'Healthy') === 'Healthy');
-  return { forget, remains: cordon === undefined ? undefined : { ...remains, cordon, forgotten: true } };
+  // While they last, a fixed machine that the config lists is not counted as serving.
+  const isMissed = !scheduled && !isNewBoot && member?.listed === true && !member.elastic;
+  return { forget, remains: cordon !== undefined || isMissed ? { ...remains, cordon, forgotten: true } : undefined };
 }

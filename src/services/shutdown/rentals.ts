@@ -101,5 +101,6 @@ function end(
   // A fixed machine that someone else has ended is missed like any other, so only its cordon is looked after.
   const forgotten = byUs || governed ? undefined : true;
   if (forgotten && cordon === undefined) return;
-  facts.remains.set(machine, stored({ instance, at: now, byUs, bootId, cordon, forgotten }));
+  const gpus = report ? report.gpus : facts.remains.get(machine)?.gpus;
+  facts.remains.set(machine, stored({ instance, at: now, byUs, bootId, cordon, forgotten, gpus }));
 }

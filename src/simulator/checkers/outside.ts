@@ -47,7 +47,6 @@ export class Outside {
     if (seen.saw === 'termination') this.machine(seen.machine).ended = true;
     if (seen.saw !== 'decision') return;
     const { decision } = seen;
-    if (decision.type === 'shutdown') this.#forgetGpus(decision.machine);
     if (decision.type === 'transition') this.machine(decision.machine).state = decision.to;
     if (decision.type === 'transition' && decision.to === 'Draining') this.machine(decision.machine).ended = false;
     if (decision.type === 'page') this.pages.add(decision.name);
@@ -84,12 +83,6 @@ export class Outside {
     this.#acts = acts;
     for (const name of lost) this.machine(name).silent = this.machine(name).report !== undefined;
     for (const { machine, report } of reports) Object.assign(this.machine(machine), { report, silent: false });
-  }
-
-  /** The next instance of that name may have any number. */
-  #forgetGpus(name: string): void {
-    const view = this.machines.get(name);
-    if (view?.report) view.report = { ...view.report, gpus: undefined };
   }
 
   #configure(config: Config): void {

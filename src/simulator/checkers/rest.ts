@@ -20,7 +20,9 @@ function fittingPages(outside: Outside, { machine, reachable, jobs, seesJobs }: 
     return held && used + outside.members(within).filter((each) => each.state === 'Cordoned').length >= limit;
   };
   const behindOthers = reserved() || reserved(pool);
+  const domainPages = [...outside.pages].filter((page) => /^(?:link|rack|power)\//.test(page));
   return Object.entries({
+    ...Object.fromEntries(domainPages.map((page) => [page, !reachable && holdsSlot])),
     floor: held,
     budget: needsSlot && isSpent(slots(outside)),
     [`budget/${pool}`]: needsSlot && isSpent(slots(outside, pool)),
