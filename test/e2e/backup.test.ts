@@ -67,7 +67,7 @@ test.for(['restore', 'a plain copy'])(
 
     // It has been back at work, so it is drained again, and really tested.
     await fleet.reaches('a1', { state: 'Cordoned', waiting: { for: 'approval' } });
-    expect(a1.calls()).toEqual([...ONE_RESET.calls, 'cordon']);
+    await a1.called([...ONE_RESET.calls, 'cordon']);
     await fleet.cli('approve', 'a1');
     await a1.called([...ONE_RESET.calls, 'cordon', 'drain', 'burn-in', 'uncordon']);
   },
