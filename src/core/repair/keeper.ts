@@ -1,11 +1,10 @@
 import type { NodeJob } from '../model/node.js';
-import type { CordonReport } from '../model/protocol.js';
 import type { Finding } from '../model/verdict.js';
 import type { Situation } from './situation.js';
 
 // A machine's keeper holds its cordon and knows its jobs: its scheduler, or on a plain host its agent.
 
-export function cordonOf({ scheduled, node, report }: Situation): CordonReport | undefined {
+export function cordonOf({ scheduled, node, report }: Pick<Situation, 'scheduled' | 'node' | 'report'>) {
   return scheduled ? node?.cordon : report?.cordon;
 }
 

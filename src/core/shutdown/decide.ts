@@ -1,9 +1,10 @@
 import type { Call, Rental } from '../model/cloud.js';
 import type { Decision } from '../model/decision.js';
 import { formatDuration, HOUR, MINUTE, type Seconds } from '../model/time.js';
+import { cordonOf } from '../repair/keeper.js';
 import type { Case } from './case.js';
 import { guardOf, type Stop } from './guards.js';
-import { cordonOn, isDrainedByUs, isUp, jobsOn, observe, rowOf } from './reading.js';
+import { isDrainedByUs, isUp, jobsOn, observe, rowOf } from './reading.js';
 import type { Row } from './table.js';
 
 /** A drain that has led to no call by then is taken back. */
@@ -44,7 +45,7 @@ function afterCall(rental: Rental, call: Call, given: Case): Turn {
 function follow(rental: Rental, row: Row, given: Case): Turn {
   const { now, mode, pause } = given;
   const { drain } = rental;
-  const cordon = cordonOn(given);
+  const cordon = cordonOf(given);
   if (drain && cordon?.by === 'lifted' && cordon.id === drain.id) {
     return standDown({ ...rental, idleSince: undefined }, 'a person lifted the drain', given);
   }

@@ -1,7 +1,8 @@
 import type { Guard, Rental } from '../model/cloud.js';
 import { formatDuration, MINUTE, type Seconds } from '../model/time.js';
+import { cordonOf } from '../repair/keeper.js';
 import type { Case } from './case.js';
-import { cordonOn, hasStaleHeartbeat, jobsOn } from './reading.js';
+import { hasStaleHeartbeat, jobsOn } from './reading.js';
 import type { Row } from './table.js';
 
 export const CAP = { shutdowns: 5, within: 10 * MINUTE };
@@ -28,7 +29,7 @@ function inOtherHands(given: Case): Stop | undefined {
   if (pause) return { for: 'resume', reason: 'the fleet is paused' };
   if (repair.state === 'Retired') return { for: 'person', reason: 'a person has retired it' };
   if (verdict || repair.state !== 'Healthy') return { for: 'repair', reason: 'it is under repair' };
-  if (cordonOn(given)?.by === 'other') return { for: 'person', reason: 'someone else has drained it' };
+  if (cordonOf(given)?.by === 'other') return { for: 'person', reason: 'someone else has drained it' };
   if (hostsServer) return { for: 'person', reason: 'the server runs on it' };
   return blamedUntil === undefined ? undefined : { for: 'domain', reason: 'its domain is blamed', until: blamedUntil };
 }
@@ -43,7 +44,7 @@ function doubt(given: Case): Stop | undefined {
   if (now < syncedAt) return unsure('machines may not have reached the server yet', syncedAt);
   if (haunted) return unsure('the instance before it is still heard under its name');
   if (!scheduled && report?.stopping) return unsure('its agent was stopped, so what runs on it is not known');
-  if (cordonOn(given)?.by === 'unknown') return unsure('it is not known who has cordoned it');
+  if (cordonOf(given)?.by === 'unknown') return unsure('it is not known who has cordoned it');
   return jobsOn(given) ? undefined : unsure('it is not known what runs on it');
 }
 

@@ -1,5 +1,6 @@
 import type { Rental } from '../model/cloud.js';
 import { isWithin } from '../model/time.js';
+import { cordonOf } from '../repair/keeper.js';
 import type { Case } from './case.js';
 import { rowFor, type Row } from './table.js';
 import { windowAt } from './window.js';
@@ -13,10 +14,6 @@ export function hasStaleHeartbeat({ silence, report }: Case): boolean {
   return silence !== undefined && !report?.stopping;
 }
 
-export function cordonOn({ scheduled, node, report }: Case) {
-  return scheduled ? node?.cordon : report?.cordon;
-}
-
 /** What runs there by the last word of its keeper, or nothing where that is not known. */
 export function jobsOn({ scheduled, node, report, tenants }: Case): string[] | undefined {
   const keeper = scheduled ? node : report;
@@ -25,7 +22,7 @@ export function jobsOn({ scheduled, node, report, tenants }: Case): string[] | u
 }
 
 export function isDrainedByUs({ drain }: Rental, given: Case): boolean {
-  const cordon = cordonOn(given);
+  const cordon = cordonOf(given);
   return drain !== undefined && cordon?.by === 'us' && (!('id' in cordon) || cordon.id === drain.id);
 }
 
@@ -40,7 +37,7 @@ function isBusy(given: Case): boolean {
 function workerOf(rental: Rental, given: Case): Row['worker'] {
   if (isBusy(given)) return 'busy';
   if (!rental.paired) return 'unpaired';
-  const isDrained = cordonOn(given)?.by === 'other' || (rental.drain?.idle === true && isDrainedByUs(rental, given));
+  const isDrained = cordonOf(given)?.by === 'other' || (rental.drain?.idle === true && isDrainedByUs(rental, given));
   return isDrained || !isUp(given) || hasStaleHeartbeat(given) ? 'down' : 'idle';
 }
 

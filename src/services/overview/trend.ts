@@ -1,4 +1,5 @@
 import { deepEqual } from 'fast-equals';
+import { asStored } from '../../core/model/as-stored.js';
 import type { FactTable } from '../../core/model/ledger.js';
 import { LIMITS } from '../../core/model/limits.js';
 import { HOUR, MINUTE, type Seconds } from '../../core/model/time.js';
@@ -7,9 +8,6 @@ import { worseOf, type Levels, type TrendBucket } from '../../core/model/trend.j
 const WIDTHS: Seconds[] = [1, MINUTE, HOUR];
 
 const keyOf = ({ width, from }: Pick<TrendBucket, 'width' | 'from'>) => `${width}/${Math.floor(from / width)}`;
-/** As the store would give it back: without the fields that are undefined. */
-const stored = (levels: Levels) => JSON.parse(JSON.stringify(levels)) as Levels;
-
 /**
  * Capacity and the budget over time, kept as facts. Only changes are written, so a quiet fleet costs nothing. Each is
  * kept by the second, the minute and the hour, and each of those keeps its latest buckets: old times are coarser, and
@@ -35,7 +33,7 @@ export class Trend {
   record(levels: Levels, now: Seconds): void {
     if (deepEqual(levels, this.#latest)) return;
     this.#latest = levels;
-    const present = stored(levels);
+    const present = asStored(levels);
     // The clock may have been set back while the server was down.
     const at = Math.max(now, this.changedAt);
     for (const { width, buckets } of this.#tiers) {

@@ -1,4 +1,5 @@
 import { deepEqual } from 'fast-equals';
+import { asStored } from '../../core/model/as-stored.js';
 import type { Config } from '../../core/model/config.js';
 import type { Fleet } from '../../core/model/fleet.js';
 import { WHOLE_FLEET, type Facts } from '../../core/model/ledger.js';
@@ -63,8 +64,7 @@ function merged(known: NodeFacts | undefined, report: NodeReport, ordered: strin
     unheardSince: report.heard ? undefined : (known?.unheardSince ?? now),
     lastUpkeep: spanOf(known?.lastUpkeep, report.upkeep !== undefined, now),
   };
-  // As it will come back from the store, so that a restart finds nothing changed.
-  return JSON.parse(JSON.stringify(node)) as NodeFacts;
+  return asStored(node);
 }
 
 /** Makes a cordon one that we may lift. */

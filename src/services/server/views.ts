@@ -9,9 +9,10 @@ import type { MachineDetail, MachineView, StatusView } from '../../core/model/vi
 import { weightOf } from '../../core/repair/capacity.js';
 import { outlook } from '../../core/repair/governor.js';
 import { ownSilence } from '../../core/repair/keeper.js';
+import { serverSteps } from '../../core/repair/server-steps.js';
 import { outageEnd } from '../../core/model/outage.js';
 import { isBlamed } from '../../core/triage/jobs.js';
-import { gpusOf, repairOf, situationOf } from '../controller/context.js';
+import { gpusOf, repairOf } from '../controller/context.js';
 import { isLeaving } from '../shutdown/orders.js';
 import { viewInstance } from '../shutdown/view.js';
 import type { ControlPlane } from './control-plane.js';
@@ -42,7 +43,10 @@ export function viewMachine({ context, controller }: ControlPlane, name: string,
   const verdict = facts.verdict.get(name);
   const node = facts.node.get(name);
   const nodeProblem = node || context.config.scheduler === 'none' ? node?.problem : 'its scheduler does not list it';
-  const others = [...situationOf(context, name, now).serverSteps, ...(node?.autoscaled ? ['replace'] : [])];
+  const others = [
+    ...serverSteps(context.config, name, facts.rental.get(name)),
+    ...(node?.autoscaled ? ['replace'] : []),
+  ];
   const sums =
     waiting?.for === 'governor' && governor ? `: ${outlook(controller.capacity.around(name), governor)}` : '';
   // No spread: V8 is many times slower to add fields to one, and a list has thousands of these.

@@ -1,13 +1,11 @@
 import { deepEqual } from 'fast-equals';
+import { asStored } from '../../core/model/as-stored.js';
 import type { Instance, Rental } from '../../core/model/cloud.js';
 import { hasEnded } from '../../core/model/ledger.js';
 import type { Seconds } from '../../core/model/time.js';
 import type { Match } from '../../core/shutdown/matching.js';
 import type { ShutdownContext } from './context.js';
 import { recordTermination } from './news.js';
-
-/** As it will come back from the store, so that a restart finds nothing changed. */
-export const stored = <Value>(value: Value) => JSON.parse(JSON.stringify(value)) as Value;
 
 /** Opens, keeps or ends the rental under a name, by what the cloud lists. Says whether a `replace` step has ended it. */
 export function keepRental(context: ShutdownContext, machine: string, match: Match | undefined, now: Seconds): boolean {
@@ -21,7 +19,7 @@ export function keepRental(context: ShutdownContext, machine: string, match: Mat
     }
   }
   if (!match || (hasEnded(facts, machine) && facts.remains.get(machine)?.instance === match.instance.id)) return false;
-  const next = stored({
+  const next = asStored({
     ...(rental ?? open(context, machine, match.instance, now)),
     governed: governs(context, machine, match.instance),
     contested: match.rivals.length > 0 || undefined,
@@ -102,5 +100,5 @@ function end(
   const forgotten = byUs || governed ? undefined : true;
   if (forgotten && cordon === undefined) return;
   const gpus = report ? report.gpus : facts.remains.get(machine)?.gpus;
-  facts.remains.set(machine, stored({ instance, at: now, byUs, bootId, cordon, forgotten, gpus }));
+  facts.remains.set(machine, asStored({ instance, at: now, byUs, bootId, cordon, forgotten, gpus }));
 }

@@ -1,4 +1,5 @@
 import { deepEqual } from 'fast-equals';
+import { asStored } from '../../core/model/as-stored.js';
 import { signature, type MachineAct } from '../../core/model/act.js';
 import { Deadlines } from '../../core/model/deadlines.js';
 import { SELF_DOUBT_PAGE, WHOLE_FLEET } from '../../core/model/ledger.js';
@@ -9,7 +10,7 @@ import { caseOf, type ShutdownContext } from './context.js';
 import { ShutdownPages } from './pages.js';
 import { Pairing } from './pairing.js';
 import { deadBy, nextRemains } from './remains.js';
-import { keepRental, stored } from './rentals.js';
+import { keepRental } from './rentals.js';
 
 export interface ShutdownStep {
   /** The names whose orders may be new. Not all are machines of the fleet. */
@@ -109,7 +110,7 @@ export class ShutdownService {
     const given = before && caseOf(this.#context, machine, now, this.#pairing.mismatch(machine, before));
     if (!before || !given) return Infinity;
     const { rental, decisions = [], wakeAt = Infinity } = decideShutdown(before, given);
-    if (!deepEqual(before, stored(rental))) ledger.facts.rental.set(machine, stored(rental));
+    if (!deepEqual(before, asStored(rental))) ledger.facts.rental.set(machine, asStored(rental));
     for (const decision of decisions) ledger.log(decision);
     if (rental.call?.stage === 'calling' && before.call?.stage !== 'calling' && countsTowardsCap(rental)) {
       const capped = [...given.cloud.capped, now].slice(-CAP.shutdowns);
